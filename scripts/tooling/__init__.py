@@ -1,0 +1,1 @@
+"""The code behind ./configure, scripts/series and scripts/check."""

@@ -1,0 +1,100 @@
+"""Getting a pristine PostgreSQL tree out of whatever --source names."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tooling.download import default_tarball
+from tooling.errors import UserError
+from tooling.layout import PATCHES_18, PATCHES_MASTER
+from tooling.process import capture, run
+
+_GIT_URL = re.compile(r"(https?|git|ssh|file)://.+|[\w.-]+@[\w.-]+:.+")
+_TARBALL_NAME = re.compile(r".*\.(tar(\.\w+)?|tgz)")
+_PROJECT = re.compile(r"project\('postgresql',.*?\bversion: '((\d+)[^']*)'", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Version:
+    text: str
+    major: int
+
+    @property
+    def patch_directory(self) -> str:
+        """Which form of the series fits this version."""
+        return PATCHES_18 if self.major == 18 else PATCHES_MASTER
+
+
+def parse_version(meson_build: str, origin: Path | str) -> Version:
+    """Read the version from the text of PostgreSQL's top meson.build."""
+    match = _PROJECT.search(meson_build)
+    if not match:
+        raise UserError(f"{origin} is not a source tree of PostgreSQL 18 or later")
+    if int(match[2]) < 18:
+        raise UserError(f"{origin} is PostgreSQL {match[1]}; the series needs 18 or later")
+    return Version(match[1], int(match[2]))
+
+
+def tree_version(tree: Path, origin: str | None = None) -> Version:
+    """The version of a source tree; `origin` stands for it in errors."""
+    top = tree / "meson.build"
+    return parse_version(top.read_text() if top.is_file() else "", origin or tree)
+
+
+def validate(source: str) -> str:
+    """Check a --source value without fetching it; return it as an absolute path or a URL."""
+    path = Path(source).resolve()
+    if _GIT_URL.fullmatch(source):
+        if _TARBALL_NAME.fullmatch(source):
+            raise UserError(f"{source} is not a git URL; download the tarball and give its path")
+        return source
+    if not source or not path.exists():
+        raise UserError(f'source "{source}" does not exist, and is not a git URL')
+    if path.is_dir():
+        tree_version(path)
+    elif not tarfile.is_tarfile(path):
+        raise UserError(f"{source} is not a tarball")
+    return str(path)
+
+
+def fetch(source: str | None, destination: Path) -> None:
+    """Create `destination` from a validated source, or from the default one if None."""
+    source = source or str(default_tarball())
+    print(f"Taking PostgreSQL from {source}", flush=True)
+    with TemporaryDirectory(dir=destination.parent, prefix=".fetch-") as scratch:
+        tree = Path(scratch) / "tree"
+        if _GIT_URL.fullmatch(source):
+            # With the user's git configuration, for its proxies and credentials.
+            run(["git", "clone", "--quiet", "--depth=1", "--", source, tree])
+            shutil.rmtree(tree / ".git")
+        elif Path(source).is_dir():
+            _copy(Path(source), tree)
+        else:
+            tree.mkdir()
+            run(["tar", "-xf", source, "--strip-components=1", "--no-same-owner"], cwd=tree)
+        tree_version(tree, source)
+        tree.rename(destination)
+
+
+def _copy(source: Path, destination: Path) -> None:
+    """Copy a directory; of a git checkout, all but what git ignores."""
+    if (source / ".git").exists():
+        listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+        paths = [source / name for name in capture(listing, cwd=source).split("\0")]
+    else:
+        paths = list(source.rglob("*"))
+    for path in paths:
+        if path.is_file():
+            copy_file(path, destination / path.relative_to(source))
+
+
+def copy_file(source: Path, destination: Path) -> None:
+    """Copy a file as a new one that its owner can write and everyone can read."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, destination)
+    destination.chmod(0o755 if source.stat().st_mode & 0o100 else 0o644)
