@@ -50,7 +50,8 @@ def _debian_mirror() -> str | None:
         if len(target) == 3 and target[0] in suites and target[1] == "main"
     ]
     # Other vendors use the same suite names, but seldom the archive's own directory name.
-    return min(mirrors, key=lambda uri: not uri.endswith("/debian/"), default=None)
+    mirrors.sort(key=lambda uri: not uri.endswith("/debian/"))
+    return mirrors[0] if mirrors else None
 
 
 def _from_debian(scratch: Path) -> Path | None:

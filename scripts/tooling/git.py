@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -47,3 +48,9 @@ def git(
     except UserError as error:
         # The settings would bury the command and git's own words.
         raise UserError(str(error).replace(" ".join(settings) + " ", "", 1)) from error
+
+
+def apply_failure(patch: Path, target: str, error: UserError) -> UserError:
+    """Reduce a failure of "git am" or "git apply" to the patch and git's reasons."""
+    reasons = re.findall(r"^(?:error|fatal): (.*)", str(error), re.MULTILINE)
+    return UserError("\n  ".join([f"{patch.name} does not apply to {target}:", *reasons]))

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from tooling.context import Context, cut_hunks
 from tooling.errors import UserError
-from tooling.git import git
+from tooling.git import apply_failure, git
 from tooling.patch import FileDiff, Patch, parse_diff
 from tooling.source import parse_version
 
@@ -78,8 +78,7 @@ class WorkTree:
             except UserError as error:
                 git(self.path, "am", "--quit", env=_COMMITTER)
                 git(self.path, "reset", "--quiet", "--hard", previous)
-                reasons = re.findall(r"^(?:error|fatal): .*", str(error), re.MULTILINE)
-                raise UserError("\n".join([f"{patch.name} does not apply", *reasons])) from error
+                raise apply_failure(patch, "the base", error) from error
         self.mark_exported()
 
     def series(self, contexts: Mapping[str, Context]) -> list[Patch]:

@@ -1,0 +1,240 @@
+"""A build directory, from fetching PostgreSQL to installing it.
+
+    settings.json   what ./configure was told
+    upstream/       pristine PostgreSQL
+    source/         the same with the series applied
+    pg/             PostgreSQL's own meson build directory
+    install/        the installation, unless there is a --prefix
+
+The directory itself is the meson build directory of the project's meson.build.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shutil
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tooling import patched, source
+from tooling.errors import UserError
+from tooling.layout import DEFAULT_BUILDDIR, PROJECT
+from tooling.packages import ensure_packages
+from tooling.process import Command, capture, run
+from tooling.unprivileged import is_reachable, search_path, server_user
+
+# Where root keeps source/ and pg/ when the user who runs the tests cannot reach them.
+ANNEXES = Path("/var/cache/postgresql-temp-file-compression")
+
+_PACKAGES = (
+    "bison",
+    "bzip2",
+    "flex",
+    "gcc",
+    "git",
+    "libc6-dev",
+    "libicu-dev",
+    "libipc-run-perl",
+    "liblz4-dev",
+    "libreadline-dev",
+    "libzstd-dev",
+    "meson",
+    "ninja-build",
+    "perl",
+    "pkg-config",
+    "zlib1g-dev",
+)
+_COMMON = {"lz4": "enabled", "zstd": "enabled", "tap_tests": "enabled"}
+_OPTIMISED = {"optimization": "2", "debug": "false"}
+_DEBUG = {
+    "optimization": "g",
+    "debug": "true",
+    "cassert": "true",
+    "injection_points": "true",
+    "werror": "true",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The choices of ./configure. None stands for the default source or prefix."""
+
+    source: str | None = None
+    prefix: str | None = None
+    debug: bool = False
+    options: dict[str, str] = field(default_factory=dict)
+
+
+class Build:
+    """A build directory, which need not exist yet."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.upstream = self.path / "upstream"
+        self.source = self.path / "source"
+        self.pg = self.path / "pg"
+        self._marker = self.path / ".made-by-configure"
+        self._settings = self.path / "settings.json"
+
+    def settings(self) -> Settings | None:
+        """What the directory was configured with; None if it never was."""
+        if not (self._marker.exists() and self._settings.exists()):
+            return None
+        try:
+            return Settings(**json.loads(self._settings.read_text()))
+        except (ValueError, TypeError) as error:
+            raise UserError(f"{self._settings} is damaged; run ./configure again") from error
+
+    @property
+    def patches(self) -> Path:
+        """The form of the series that fits this build's PostgreSQL."""
+        return PROJECT / source.tree_version(self.upstream).patch_directory
+
+    @property
+    def bindir(self) -> Path:
+        return self._prefix(self._require_settings()) / "bin"
+
+    def validate(self, settings: Settings) -> None:
+        """Refuse a directory that is not ours to fill."""
+        if settings.source and self.path.is_relative_to(settings.source):
+            raise UserError(f"the build directory is inside the source, {settings.source}")
+        if not self.path.exists() or self._marker.exists():
+            return
+        if not self.path.is_dir() or any(self.path.iterdir()):
+            raise UserError(
+                f"{self.path} exists and was not made by ./configure; choose another --builddir"
+            )
+
+    def configure(self, settings: Settings) -> None:
+        """Fetch and patch PostgreSQL and run meson, keeping whatever is still valid."""
+        self.validate(settings)
+        ensure_packages(_PACKAGES)
+        _open_umask()
+        self.path.mkdir(parents=True, exist_ok=True)
+        self._marker.touch()
+        self._make_trees()
+
+        with TemporaryDirectory(dir=self.path) as scratch:
+            fetched = Path(scratch) / "fetched"
+            source.fetch(settings.source, fetched)
+            version = source.tree_version(fetched)
+            print(f"Applying {version.patch_directory}/*.patch to PostgreSQL {version.text}")
+            patched.update(fetched, PROJECT / version.patch_directory, self.source)
+            if self.upstream.exists():
+                self.upstream.rename(Path(scratch) / "replaced")
+            fetched.rename(self.upstream)
+
+        self._set_up_postgres(settings, version)
+        self._settings.write_text(json.dumps(asdict(settings), indent=2) + "\n")
+        shutil.rmtree(self.path / "meson-private", ignore_errors=True)
+        capture(["meson", "setup", self.path, PROJECT])
+
+    def refresh(self) -> None:
+        """Bring source/ up to date with the patches."""
+        settings = self._require_settings()
+        _open_umask()
+        arguments = self._meson_arguments(settings, source.tree_version(self.upstream))
+        if not (self.source.exists() and self._is_set_up(arguments)):
+            self.configure(settings)
+        elif not patched.is_current(self.patches, self.source):
+            print(f"The patches changed; updating {self.source}")
+            patched.update(self.upstream, self.patches, self.source)
+
+    def compile(self) -> None:
+        """Build and install whatever is out of date."""
+        self.refresh()
+        self.ninja("all")
+        install = ["meson", "install", "--quiet", "--no-rebuild"]
+        # Newer files under a --prefix may come from another build.
+        if self._require_settings().prefix is None:
+            install.append("--only-changed")
+        run_build_tool(install, self.pg)
+
+    def ninja(self, target: str) -> None:
+        run_build_tool(["ninja", target], self.pg)
+
+    def _require_settings(self) -> Settings:
+        settings = self.settings()
+        if settings is None:
+            raise UserError(f"{self.path} is not configured; run ./configure")
+        return settings
+
+    def _prefix(self, settings: Settings) -> Path:
+        return Path(settings.prefix) if settings.prefix else self.path / "install"
+
+    def _make_trees(self) -> None:
+        """Make source/ and pg/, as links to an annex if the tests could not reach them here."""
+        annex = ANNEXES / hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]
+        for tree in (self.source, self.pg):
+            home = annex / tree.name
+            if tree.is_symlink() and tree.resolve() != home.resolve():
+                tree.unlink()  # The build directory was copied or moved.
+            if tree.exists():
+                continue
+            if not tree.is_symlink() and is_reachable(self.path):
+                tree.mkdir()
+                continue
+            print(f"Other users cannot reach {self.path}, so {tree.name}/ is kept in {annex}")
+            shutil.rmtree(home, ignore_errors=True)
+            home.mkdir(parents=True)
+            tree.unlink(missing_ok=True)
+            tree.symlink_to(home)
+
+    def _meson_arguments(self, settings: Settings, version: source.Version) -> list[str]:
+        """PostgreSQL's version, then the arguments of "meson setup": what pg/ depends on."""
+        options = _COMMON | (_DEBUG if settings.debug else _OPTIMISED) | settings.options
+        return [
+            version.text,
+            str(self.pg.resolve()),
+            str(self.source.resolve()),
+            f"--prefix={self._prefix(settings)}",
+            *(f"-D{name}={value}" for name, value in options.items()),
+        ]
+
+    def _is_set_up(self, arguments: list[str]) -> bool:
+        record = self.pg / "set-up-with.json"
+        return record.exists() and record.read_text() == json.dumps(arguments)
+
+    def _set_up_postgres(self, settings: Settings, version: source.Version) -> None:
+        """Start pg/ afresh if its arguments changed, since meson never forgets an option."""
+        arguments = self._meson_arguments(settings, version)
+        if self._is_set_up(arguments):
+            return
+        pg = self.pg.resolve()
+        with TemporaryDirectory(dir=pg.parent) as scratch:
+            previous = pg.rename(Path(scratch) / "previous")
+            try:
+                run_build_tool(["meson", "setup", *arguments[1:]], self.path)
+            except BaseException:
+                shutil.rmtree(pg, ignore_errors=True)
+                previous.rename(pg)
+                raise
+        (pg / "set-up-with.json").write_text(json.dumps(arguments))
+
+
+def run_build_tool(command: Command, directory: Path) -> None:
+    """Run a step of a PostgreSQL build.
+
+    Meson records the programs it finds, and the tests run them, so it may find
+    only those open to the server user. Without the directory in its hash,
+    ccache shares objects between build directories.
+    """
+    run(command, cwd=directory, env={"PATH": search_path(), "CCACHE_NOHASHDIR": "1"})
+
+
+def ensure_built() -> Path:
+    """Configure and compile the default build as far as needed; return its bin directory."""
+    build = Build(DEFAULT_BUILDDIR)
+    if build.settings() is None:
+        build.configure(Settings())
+    build.compile()
+    return build.bindir
+
+
+def _open_umask() -> None:
+    """Let the server user read what root builds."""
+    if server_user() is not None:
+        os.umask(0o022)

@@ -1,0 +1,182 @@
+"""Lint and test the project and the series."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tooling import linters, series, source, suites
+from tooling.build import Build, Settings
+from tooling.errors import UserError, report_errors
+from tooling.layout import CHECK_BUILDDIR, PROJECT
+from tooling.process import run
+
+
+class Session:
+    """What the parts of one run share: a build, made when the first of them needs it."""
+
+    def __init__(self, build: Build, origin: str | None, full: bool) -> None:
+        self._build = build
+        self._origin = origin
+        self._succeeded: dict[str, bool] = {}
+        extra = os.environ.get("PG_TEST_EXTRA", "")
+        self.test_env = {"PG_TEST_EXTRA": f"{extra} tempfile_large".strip()} if full else {}
+
+    def configured(self) -> Build:
+        self._once("configuration", self._configure)
+        return self._build
+
+    def compiled(self) -> Build:
+        self._once("build", self.configured().compile)
+        return self._build
+
+    def _configure(self) -> None:
+        settings = self._build.settings()
+        if settings is None or self._origin is not None:
+            settings = replace(settings or Settings(debug=True), source=self._origin)
+            self._build.configure(settings)
+        else:
+            self._build.refresh()
+        if not settings.debug:
+            print(f"note: {self._build.path} was configured without --debug")
+
+    def _once(self, name: str, step: Callable[[], None]) -> None:
+        if name not in self._succeeded:
+            self._succeeded[name] = False
+            step()
+            self._succeeded[name] = True
+        if not self._succeeded[name]:
+            raise UserError(f"not run, because the {name} failed")
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    summary: str
+    run: Callable[[Session], object]
+    only_full: bool = False
+
+
+def _test_scripts(session: Session) -> None:
+    env = {"TEST_BINDIR": str(session.compiled().bindir)}
+    run([linters.python_tool("pytest"), "--quiet", "tests"], cwd=PROJECT, env=env)
+
+
+PARTS = (
+    Part("ruff", "style and layout of the Python", lambda _: linters.ruff()),
+    Part("mypy", "types in scripts/", lambda _: linters.mypy()),
+    Part("shellcheck", "the shell scripts", lambda _: linters.shellcheck()),
+    Part(
+        "series",
+        "scripts/series check",
+        lambda _: series.check(PROJECT, series.existing_work_tree()),
+    ),
+    Part("perlcritic", "the series' Perl", lambda s: linters.perlcritic(s.configured())),
+    Part("pgindent", "layout of the series' C", lambda s: linters.pgindent(s.configured())),
+    Part("build", "compile, with warnings as errors", Session.compiled),
+    Part("scripts", "the tests in tests/", _test_scripts),
+    Part(
+        "suites", "the series' test suites", lambda s: suites.run_series(s.compiled(), s.test_env)
+    ),
+    Part(
+        "regress-lz4",
+        "the main regression suite with lz4",
+        lambda s: suites.run_regression(s.compiled(), "lz4"),
+    ),
+    Part(
+        "regress-zstd",
+        "the main regression suite with zstd",
+        lambda s: suites.run_regression(s.compiled(), "zstd"),
+    ),
+    Part("sgml", "validity of the manual", lambda s: linters.sgml(s.configured()), only_full=True),
+    Part(
+        "postgres",
+        "all of PostgreSQL's suites",
+        lambda s: suites.run_everything(s.compiled(), s.test_env),
+        only_full=True,
+    ),
+    Part(
+        "make",
+        "the series' suites under autoconf and make",
+        lambda s: suites.run_series_with_make(s.configured(), s.test_env),
+        only_full=True,
+    ),
+)
+
+
+def select_parts(names: Sequence[str], full: bool) -> list[Part]:
+    """The named parts in their usual order, or the default ones."""
+    known = [part.name for part in PARTS]
+    if unknown := [name for name in names if name not in known]:
+        raise UserError(f'there is no part "{unknown[0]}"; the parts are {", ".join(known)}')
+    if names:
+        return [part for part in PARTS if part.name in names]
+    return [part for part in PARTS if full or not part.only_full]
+
+
+def run_parts(parts: Sequence[Part], session: Session) -> int:
+    """Run every part, whatever became of the others; return the exit status."""
+    report = []
+    failed = 0
+    for part in parts:
+        print(f"\n=== {part.name}: {part.summary}", flush=True)
+        started = time.monotonic()
+        verdict = "ok"
+        try:
+            part.run(session)
+        except (UserError, OSError) as error:
+            sys.stdout.flush()
+            print(f"{part.name}: {error}", file=sys.stderr)
+            verdict = "FAILED"
+            failed += 1
+        report.append(f"{part.name:14}{verdict:7}{time.monotonic() - started:5.0f} s")
+    print("", *report, f"{len(parts) - failed} passed, {failed} failed", sep="\n")
+    return 1 if failed else 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    listing = (f"  {p.name:14}{p.summary}{' (--full)' if p.only_full else ''}" for p in PARTS)
+    parser = argparse.ArgumentParser(
+        prog="scripts/check",
+        description=__doc__,
+        epilog="\n".join(["parts:", *listing]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("parts", nargs="*", metavar="PART", help="run only these parts")
+    parser.add_argument(
+        "--full", action="store_true", help="add the slow parts, and the tests of files past 1 GB"
+    )
+    parser.add_argument(
+        "--source",
+        metavar="DIR|TARBALL|GIT-URL",
+        help="as for ./configure (default: what the build directory has, or download 18)",
+    )
+    parser.add_argument(
+        "--builddir",
+        type=Path,
+        default=CHECK_BUILDDIR,
+        metavar="DIR",
+        help="a new one is configured with --debug, an existing one keeps its options "
+        "(default: build-check/)",
+    )
+    return parser
+
+
+def _check(args: argparse.Namespace) -> int:
+    parts = select_parts(args.parts, args.full)
+    origin = None if args.source is None else source.validate(args.source)
+    build = Build(args.builddir)
+    build.validate(Settings(source=origin))
+    return run_parts(parts, Session(build, origin, args.full))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    args = parser.parse_intermixed_args(argv)
+    return report_errors(parser.prog, lambda: _check(args))

@@ -1,0 +1,79 @@
+"""Get PostgreSQL, apply the series and prepare a build with lz4 and zstd."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from tooling import source
+from tooling.build import Build, Settings
+from tooling.errors import UserError, report_errors
+from tooling.layout import DEFAULT_BUILDDIR
+
+
+def _meson_option(text: str) -> tuple[str, str]:
+    match = re.fullmatch(r"([\w.:-]+)=(.*)", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f'expected -DOPTION=VALUE, not "-D{text}"')
+    if match[1] == "prefix":
+        raise argparse.ArgumentTypeError("use --prefix instead of -Dprefix")
+    return match[1], match[2]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="configure", description=__doc__, allow_abbrev=False)
+    parser.add_argument(
+        "--source",
+        metavar="DIR|TARBALL|GIT-URL",
+        help="PostgreSQL 18 or master; it is copied, never modified (default: download 18)",
+    )
+    parser.add_argument(
+        "--builddir", type=Path, default=DEFAULT_BUILDDIR, metavar="DIR", help="default: build/"
+    )
+    parser.add_argument(
+        "--prefix", type=Path, metavar="DIR", help="where to install (default: BUILDDIR/install)"
+    )
+    parser.add_argument(
+        "--debug",
+        action="store_true",
+        help="build with assertions and injection points, and with warnings as errors",
+    )
+    parser.add_argument(
+        "-D",
+        dest="options",
+        type=_meson_option,
+        action="append",
+        default=[],
+        metavar="OPTION=VALUE",
+        help="an option for PostgreSQL's meson build",
+    )
+    return parser
+
+
+def _configure(args: argparse.Namespace) -> int:
+    if args.prefix and args.prefix.exists() and not args.prefix.is_dir():
+        raise UserError(f"the prefix {args.prefix} is not a directory")
+    settings = Settings(
+        source=None if args.source is None else source.validate(args.source),
+        prefix=str(args.prefix.resolve()) if args.prefix else None,
+        debug=args.debug,
+        options=dict(args.options),
+    )
+    build = Build(args.builddir)
+    build.configure(settings)
+
+    nearby = build.path.is_relative_to(Path.cwd())
+    directory = shlex.quote(os.path.relpath(build.path) if nearby else str(build.path))
+    print(f"\nTo build and install into {build.bindir.parent}:\n  meson compile -C {directory}")
+    print(f"To test:\n  meson test -C {directory}")
+    return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    args = parser.parse_args(argv)
+    return report_errors(parser.prog, lambda: _configure(args))

@@ -1,0 +1,90 @@
+"""The linters, for the project's scripts and for the code in the series."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from tooling.build import Build
+from tooling.layout import PROJECT
+from tooling.packages import ensure_packages
+from tooling.patch import read_patches
+from tooling.process import run
+from tooling.venv import ensure_venv
+
+# The checkers are pinned, so that a new release cannot fail code that has not changed.
+_PYTHON_TOOLS = ("ruff==0.8.4", "mypy==1.14.1", "pytest==8.3.4", "matplotlib>=3.6")
+_SHELL_SCRIPT = re.compile(rb"#!.*\b(ba|da)?sh\b")
+_MANUAL = "doc/src/sgml/postgres-full.xml"
+_INDENT = "src/tools/pg_bsd_indent/pg_bsd_indent"
+
+
+def python_tool(name: str) -> Path:
+    """The path of ruff, mypy or pytest, installed on first use."""
+    return ensure_venv("check", _PYTHON_TOOLS) / name
+
+
+def ruff() -> None:
+    run([python_tool("ruff"), "check"], cwd=PROJECT)
+    run([python_tool("ruff"), "format", "--diff"], cwd=PROJECT)
+
+
+def mypy() -> None:
+    run([python_tool("mypy")], cwd=PROJECT)
+
+
+def shellcheck() -> None:
+    ensure_packages(["shellcheck"])
+    run(["shellcheck", *shell_scripts(PROJECT)], cwd=PROJECT)
+
+
+def shell_scripts(project: Path) -> list[Path]:
+    """The project's own shell scripts, known by their first line."""
+    paths = [path for name in (".ci", "scripts", "tests") for path in (project / name).rglob("*")]
+    return sorted(
+        path.relative_to(project)
+        for path in [*project.iterdir(), *paths]
+        if path.is_file() and not path.is_symlink() and _has_shell_shebang(path)
+    )
+
+
+def pgindent(build: Build) -> None:
+    """Check the layout of the C files that the series adds or changes."""
+    build.ninja(_INDENT)
+    if files := _series_files(build, ".c", ".h"):
+        # Pgindent does not quote the program's path, so it has to be found through PATH.
+        path = os.pathsep.join([str((build.pg / _INDENT).parent), *os.get_exec_path()])
+        options = ["--check", "--diff", "--indent=pg_bsd_indent"]
+        typedefs = "--typedefs=src/tools/pgindent/typedefs.list"
+        command = ["perl", "src/tools/pgindent/pgindent", *options, typedefs, *files]
+        run(command, cwd=build.source, env={"PATH": path})
+
+
+def perlcritic(build: Build) -> None:
+    """Check the series' Perl against PostgreSQL's profile."""
+    if files := _series_files(build, ".pl", ".pm"):
+        ensure_packages(["libperl-critic-perl"])
+        options = ["--program-extensions=.pl", "--profile=src/tools/perlcheck/perlcriticrc"]
+        run(["perlcritic", *options, *files], cwd=build.source)
+
+
+def sgml(build: Build) -> None:
+    """Validate the manual against the DocBook DTD."""
+    ensure_packages(["docbook-xml", "libxml2-utils"])
+    # The target exists only if meson found xmllint, which may have been installed since.
+    if _MANUAL not in (build.pg / "build.ninja").read_text():
+        build.ninja("reconfigure")
+    build.ninja(_MANUAL)
+
+
+def _has_shell_shebang(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(_SHELL_SCRIPT.match(file.readline()))
+
+
+def _series_files(build: Build, *suffixes: str) -> list[str]:
+    paths = {diff.path for patch in read_patches(build.patches) for diff in patch.files}
+    files = sorted(p for p in paths if p.endswith(suffixes) and (build.source / p).exists())
+    print(f"{len(files)} files")
+    return files

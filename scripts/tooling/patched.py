@@ -1,0 +1,86 @@
+"""Keeping a patched copy of a pristine tree up to date, touching only what changes."""
+
+from __future__ import annotations
+
+import filecmp
+import hashlib
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+
+from tooling.errors import UserError
+from tooling.git import apply_failure, git
+from tooling.patch import read_patches
+from tooling.source import copy_file, tree_version
+
+# Holds a digest of the patches; its mtime is the moment the copy was last updated.
+_STAMP = ".series-stamp"
+
+
+def is_current(patches: Path, target: Path) -> bool:
+    """Was the target made from these very patches?"""
+    stamp = target / _STAMP
+    return stamp.exists() and stamp.read_text() == _digest(patches)
+
+
+def update(pristine: Path, patches: Path, target: Path) -> None:
+    """Make `target` the pristine tree with the patches. If one fails, nothing changes."""
+    series = read_patches(patches)
+    if not series:
+        raise UserError(f"{patches} holds no patches")
+    files = _files(pristine)
+    with TemporaryDirectory() as scratch:
+        overlay = Path(scratch)
+        for name in {diff.path for patch in series for diff in patch.files} & files.keys():
+            copy_file(files.pop(name), overlay / name)
+        for patch in series:
+            path = patches / patch.name
+            try:
+                git(overlay, "apply", path)
+            except UserError as error:
+                version = f"PostgreSQL {tree_version(pristine).text}"
+                raise apply_failure(path, version, error) from error
+        _synchronise(files | _files(overlay), target)
+    (target / _STAMP).write_text(_digest(patches))
+
+
+def _synchronise(wanted: Mapping[str, Path], target: Path) -> None:
+    present = _files(target)
+    stamp = present.pop(_STAMP, None)
+    stale = {
+        name: path
+        for name, path in present.items()
+        if name not in wanted or not _is_same(wanted[name], path)
+    }
+    if stamp is not None:
+        updated = stamp.stat().st_mtime_ns
+        _rescue({n: p for n, p in stale.items() if p.stat().st_mtime_ns > updated}, target)
+    for path in stale.values():
+        path.unlink()
+    for name, path in wanted.items():
+        if name in stale or name not in present:
+            copy_file(path, target / name)
+
+
+def _rescue(edited: Mapping[str, Path], target: Path) -> None:
+    if not edited:
+        return
+    refuge = Path(mkdtemp(dir=target.parent, prefix="edited-"))
+    for name, path in edited.items():
+        copy_file(path, refuge / name)
+    print(f"warning: files edited in {target} are replaced; see {refuge}", file=sys.stderr)
+
+
+def _is_same(first: Path, second: Path) -> bool:
+    same_mode = not (first.stat().st_mode ^ second.stat().st_mode) & 0o100
+    return same_mode and filecmp.cmp(first, second, shallow=False)
+
+
+def _files(tree: Path) -> dict[str, Path]:
+    return {p.relative_to(tree).as_posix(): p for p in tree.rglob("*") if p.is_file()}
+
+
+def _digest(patches: Path) -> str:
+    texts = (path.read_bytes() for path in sorted(patches.glob("*.patch")))
+    return hashlib.sha256(b"".join(texts)).hexdigest()

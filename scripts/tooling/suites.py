@@ -1,0 +1,130 @@
+"""Running PostgreSQL's test suites on a compiled build, never as root."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import mkdtemp
+
+from tooling.build import Build, run_build_tool
+from tooling.errors import UserError
+from tooling.exported import added_files
+from tooling.packages import ensure_packages
+from tooling.patch import Patch, read_patches
+from tooling.process import Command
+from tooling.setting import SETTING
+from tooling.unprivileged import is_reachable, lent, run_unprivileged
+
+# All that the tests write to in PostgreSQL's build directory.
+_WRITABLE = ("meson-logs", "portlock", "testrun", "tmp_install")
+_SUITE_NAME = re.compile(r"^tests \+= \{\s*'name': '([^']+)'", re.MULTILINE)
+_AUTOCONF_OPTIONS = (
+    "--quiet",
+    "--enable-cassert",
+    "--enable-injection-points",
+    "--enable-tap-tests",
+    "--with-lz4",
+    "--with-zstd",
+    "CFLAGS=-Og",
+)
+
+
+def series_suites(series: Sequence[Patch]) -> dict[str, Path]:
+    """The meson suites that the series adds, with the directory of each."""
+    suites = {
+        name: Path(path).parent
+        for path, entry in added_files(series).items()
+        if path.endswith("/meson.build")
+        for name in _SUITE_NAME.findall(entry.content)
+    }
+    if not suites:
+        raise UserError("the series adds no test suite")
+    return suites
+
+
+def run_series(build: Build, env: Mapping[str, str]) -> None:
+    """Run the suites that the series adds."""
+    _meson_test(build, ["setup", *series_suites(read_patches(build.patches))], env)
+
+
+def run_everything(build: Build, env: Mapping[str, str]) -> None:
+    """Run every suite of the patched PostgreSQL."""
+    _meson_test(build, [], env)
+
+
+def run_regression(build: Build, method: str) -> None:
+    """Run the main regression suite on a server that compresses with `method` by default.
+
+    The command is the one meson would run, with one more test at its end,
+    which fails unless the method is in force.
+    """
+    _meson_test(build, ["setup"], {})
+    pg = build.pg.resolve()
+    tests = json.loads((pg / "meson-info/intro-tests.json").read_text())
+    (test,) = (test for test in tests if test["name"] == "regress/regress")
+
+    output = pg / "testrun" / f"regress-{method}"
+    shutil.rmtree(output, ignore_errors=True)
+    probe = f"\\pset tuples_only on\n\\pset format unaligned\nSHOW {SETTING};\n"
+    for name, text in (
+        ("forced.conf", f"{SETTING} = {method}\n"),
+        ("sql/method_in_force.sql", probe),
+        ("expected/method_in_force.out", f"{probe}{method}\n"),
+    ):
+        (output / name).parent.mkdir(parents=True, exist_ok=True)
+        (output / name).write_text(text)
+
+    command = [
+        *test["cmd"][test["cmd"].index("--") + 1 :],
+        f"--outputdir={output}",
+        f"--temp-instance={output / 'tmp_check'}",
+        f"--temp-config={output / 'forced.conf'}",
+        "method_in_force",
+    ]
+    path = os.pathsep.join([test["env"]["PATH"], os.defpath])
+    try:
+        _run_in_build(build, command, {**test["env"], "PATH": path})
+    except UserError as error:
+        raise UserError(f"the regression suite failed with {method}; see {output}") from error
+
+
+def run_series_with_make(build: Build, env: Mapping[str, str]) -> None:
+    """Build a copy of the patched source with autoconf and make, and run the series' suites."""
+    ensure_packages(["make"])
+    directories = series_suites(read_patches(build.patches)).values()
+    # Not in the build directory: PostgreSQL's makefiles cannot cope with spaces in a path.
+    tree = Path(mkdtemp(dir="/var/tmp", prefix="postgresql-make-"))
+    try:
+        shutil.copytree(build.source, tree, dirs_exist_ok=True)
+        compiler = ["CC=ccache cc"] if shutil.which("ccache") and "CC" not in os.environ else []
+        run_build_tool(["./configure", *_AUTOCONF_OPTIONS, *compiler], tree)
+        run_build_tool(["make", "--silent", f"--jobs={os.cpu_count() or 1}"], tree)
+        with lent(tree):
+            for directory in directories:
+                run_unprivileged(["make", "--silent", "check"], cwd=tree / directory, env=env)
+    except UserError as error:
+        raise UserError(f"{error}\nThe build and its logs are kept in {tree}") from error
+    except KeyboardInterrupt:
+        shutil.rmtree(tree)
+        raise
+    shutil.rmtree(tree)
+
+
+def _meson_test(build: Build, suites: Sequence[str], env: Mapping[str, str]) -> None:
+    selection = [f"--suite={suite}" for suite in suites]
+    _run_in_build(build, ["meson", "test", "--no-rebuild", "--print-errorlogs", *selection], env)
+
+
+def _run_in_build(build: Build, command: Command, env: Mapping[str, str]) -> None:
+    pg = build.pg.resolve()
+    if not is_reachable(pg):
+        raise UserError(
+            f"the tests cannot run as root, and other users can no longer reach {pg}; "
+            f"delete {build.path} and run ./configure again"
+        )
+    with lent(*(pg / name for name in _WRITABLE)):
+        run_unprivileged(command, cwd=pg, env=env)
