@@ -1,0 +1,45 @@
+"""How scripts/check chooses its parts and reports on them."""
+
+from pathlib import Path
+
+from fake_project import BUFFILE, edit, write
+from tooling.check import Session, select_parts
+from tooling.linters import shell_scripts
+
+CHECK = "scripts/check"
+
+
+def test_full_adds_the_slow_parts():
+    default, full = ({part.name for part in select_parts([], flag)} for flag in (False, True))
+    assert full - default == {"sgml", "postgres", "make"}
+
+
+def test_full_adds_the_large_tests_to_the_users_own(monkeypatch):
+    monkeypatch.setenv("PG_TEST_EXTRA", "ssl")
+    assert Session(None, None, full=True).test_env == {"PG_TEST_EXTRA": "ssl tempfile_large"}
+
+
+def test_unknown_part_is_refused(project):
+    assert 'no part "nonsense"' in project.fail(CHECK, "series", "nonsense")
+
+
+def test_new_build_has_assertions(project, pg18):
+    assert "2 passed, 0 failed" in project.run(CHECK, "--source", pg18, "build", "suites")
+    assert '"debug": true' in (project.root / "build-check/settings.json").read_text()
+
+
+def test_failure_is_counted_and_later_parts_still_run(project, pg18):
+    edit(project.work / BUFFILE, "compress", "squeeze")
+    assert "1 passed, 1 failed" in project.fail(CHECK, "--source", pg18, "series", "suites")
+
+
+def test_failed_configuration_fails_the_parts_that_need_it(project, pg18):
+    edit(pg18 / BUFFILE, "line 15", "line fifteen")
+    output = project.fail(CHECK, "--source", pg18, "build", "suites")
+    assert "suites: not run, because the configuration failed" in output
+    assert "0 passed, 2 failed" in output
+
+
+def test_shell_scripts_are_found_by_their_first_line(tmp_path):
+    write(tmp_path, {".ci/run": "#!/bin/bash\n", "a.sh": "#!/bin/sh\n", "b": "#!/bin/python3\n"})
+    assert shell_scripts(tmp_path) == [Path(".ci/run"), Path("a.sh")]

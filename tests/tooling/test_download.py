@@ -1,0 +1,38 @@
+"""The default source on a system that is not Debian, with a local file as the release."""
+
+import hashlib
+
+import pytest
+
+from tooling import download
+from tooling.errors import UserError
+
+
+@pytest.fixture
+def release(tmp_path, monkeypatch):
+    path = tmp_path / "postgresql-18.6.tar.bz2"
+    path.write_bytes(b"source")
+    monkeypatch.setattr(download, "CACHE", tmp_path / "cache")
+    monkeypatch.setattr(download, "RELEASE_URL", path.as_uri())
+    monkeypatch.setattr(download, "RELEASE_SHA256", hashlib.sha256(b"source").hexdigest())
+    monkeypatch.setattr(download, "_debian_mirror", lambda: None)
+    return path
+
+
+def test_tarball_is_downloaded_once(release):
+    download.default_tarball()
+    release.unlink()
+    assert download.default_tarball().read_bytes() == b"source"
+
+
+def test_damaged_download_is_not_kept(release):
+    release.write_bytes(b"sour")
+    with pytest.raises(UserError, match="wrong SHA-256"):
+        download.default_tarball()
+    assert not list((download.CACHE / "downloads").iterdir())
+
+
+def test_failed_download_suggests_source(release):
+    release.unlink()
+    with pytest.raises(UserError, match="--source"):
+        download.default_tarball()
