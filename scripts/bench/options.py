@@ -1,0 +1,226 @@
+"""The command line."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+import re
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from bench import output, units, workloads
+
+PROGRAM = "run-hashjoins.sh"
+METHODS = ("none", "lz4", "zstd", "auto")
+
+_MIN_MEMORY_CAP = 200 * units.MB
+_MIN_TPCH_SCALE = 0.01
+
+_THREAD_GRID = {"duplicates": [1, 10, 100, 1000], "connections": [1, 4, 8]}
+_PRESETS: dict[str, dict[str, Any]] = {
+    "quick": {**_THREAD_GRID, "rows": [500_000], "runs": 5},
+    "thread": {**_THREAD_GRID, "rows": [100_000_000], "runs": 3},
+}
+_OTHER_WORKLOADS = {"rows": [500_000], "duplicates": [1, 1000], "connections": [1], "runs": 3}
+
+_OWN_CLUSTER_ONLY = (
+    *("bindir", "preset", "workloads", "rows", "duplicates", "tpch_scale", "work_dir", "temp_dir"),
+    *("drop_caches", "memory_cap", "hold_memory", "disk_cap"),
+)
+_RESERVED_SETTINGS = {
+    "temp_file_compression": "use --methods",
+    "work_mem": "use --work-mem",
+    "transaction_read_only": "transactions on --server stay read-only",
+    "default_transaction_read_only": "transactions on --server stay read-only",
+}
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Options:
+    workloads: Sequence[str]
+    rows: Sequence[int]
+    duplicates: Sequence[int]
+    connections: Sequence[int]
+    methods: Sequence[str] | None
+    runs: int
+    tpch_scale: float
+    work_mem_kb: int | None
+    settings: Sequence[tuple[str, str]]
+    bindir: Path | None
+    output: Path | None
+    work_dir: Path
+    temp_dir: Path
+    drop_caches: bool
+    memory_cap: int | None
+    hold_memory: bool
+    disk_cap: int | None
+    server: str | None
+    queries: Path | None
+    ignore_answers: bool
+    report: Path | None
+
+
+def _list_of(parse_item: Callable[[str], _Item]) -> Callable[[str], list[_Item]]:
+    def parse_list(text: str) -> list[_Item]:
+        items = [parse_item(item.strip()) for item in text.split(",")]
+        if len(set(items)) < len(items):
+            raise argparse.ArgumentTypeError(f"{text!r} gives a value twice")
+        return items
+
+    return parse_list
+
+
+def _grid_count(text: str) -> int:
+    if re.match(r"0[0-9]", text):
+        raise argparse.ArgumentTypeError("commas separate values; write 1500000 or 1500k")
+    return units.parse_count(text)
+
+
+def _method(text: str) -> str:
+    method = "none" if text.lower() in ("no", "off") else text.lower()
+    if method not in METHODS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(METHODS)}")
+    return method
+
+
+def _workload(text: str) -> str:
+    groups = workloads.groups()
+    if text != "all" and not any(text in (group, *names) for group, names in groups.items()):
+        raise argparse.ArgumentTypeError(f"there is no workload {text!r}; --help lists them")
+    return text
+
+
+def _scale(text: str) -> float:
+    try:
+        if _MIN_TPCH_SCALE <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of at least {_MIN_TPCH_SCALE}")
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    name = name.strip().lower()
+    if not name or not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    if name in _RESERVED_SETTINGS:
+        raise argparse.ArgumentTypeError(f"cannot set {name}: {_RESERVED_SETTINGS[name]}")
+    return name, value.strip()
+
+
+def _parser() -> argparse.ArgumentParser:
+    catalogue = [
+        textwrap.fill(
+            f"  {group}: {', '.join(names)}", 78, subsequent_indent="    ", break_on_hyphens=False
+        )
+        for group, names in workloads.groups().items()
+    ]
+    parser = argparse.ArgumentParser(
+        prog=PROGRAM,
+        usage="%(prog)s [OPTION]...",
+        description="Compare the methods of temp_file_compression.  See doc/benchmarking.md.",
+        epilog="\n".join(["workloads, by group (or all):", *catalogue]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    counts: dict[str, Any] = {"type": _list_of(_grid_count), "metavar": "N,..."}
+    directory: dict[str, Any] = {"type": Path, "metavar": "DIR"}
+
+    add = parser.add_argument_group(
+        "what to run (defaults: hashjoin alone / otherwise)"
+    ).add_argument
+    add("--workloads", type=_list_of(_workload), metavar="W,...", help="see below (hashjoin)")
+    add("--rows", **counts, help="rows in the table (500k)")
+    add("--duplicates", **counts, help="how often each value repeats (1,10,100,1000 / 1,1000)")
+    add("--connections", **counts, help="concurrent connections (1,4,8 / 1)")
+    add("--methods", type=_list_of(_method), metavar="M,...", help="(all that the server has)")
+    add("--runs", type=units.parse_count, metavar="N", help="timed runs of each method (5 / 3)")
+    add("--preset", choices=_PRESETS, help="the default grid, or the thread's: 100M rows, 3 runs")
+    add("--tpch-scale", type=_scale, metavar="SF", help="TPC-H's scale factor (1)")
+    add("--work-mem", type=units.parse_work_mem, metavar="SIZE", help="(4MB, or --server's own)")
+    add("--set", type=_setting, action="append", metavar="NAME=VALUE", help="a session setting")
+
+    add = parser.add_argument_group("where").add_argument
+    add("--bindir", **directory, help="a patched server's programs (built if need be)")
+    add("--output", **directory, help="for the results (results/DATE-TIME)")
+    add("--work-dir", **directory, help="for the throwaway cluster ($TMPDIR, or /var/tmp)")
+    add("--temp-dir", **directory, help="for its temporary files (--work-dir)")
+
+    add = parser.add_argument_group("limits").add_argument
+    add("--disk-cap", type=units.parse_rate, metavar="MB/s", help="bandwidth of temporary files")
+    add("--memory-cap", type=units.parse_size, metavar="SIZE", help="memory left free for a run")
+    add("--hold-memory", action="store_true", help="cap it without systemd (whole machine!)")
+    add("--drop-caches", action="store_true", help="before each run (whole machine!)")
+
+    add = parser.add_argument_group("your own queries, read-only, on your own server").add_argument
+    add("--server", metavar="CONNINFO", help="a libpq connection string or URI")
+    add("--queries", type=Path, metavar="FILE", help="queries, separated by semicolons")
+    add("--ignore-answers", action="store_true", help="accept answers that vary between runs")
+
+    add = parser.add_argument_group("earlier results").add_argument
+    add(
+        "--report",
+        type=Path,
+        metavar="CSV",
+        help=f"print its table; with --output, write {output.TABLE} and {output.CHART}",
+    )
+    return parser
+
+
+def _conflict(given: dict[str, Any]) -> str | None:
+    def flag(name: str) -> str:
+        return "--" + name.replace("_", "-")
+
+    if "report" in given:
+        extra = sorted(given.keys() - {"report", "output"})
+        return f"--report runs nothing, so {flag(extra[0])} does not apply" if extra else None
+    for name, needed in (
+        ("server", "queries"),
+        ("queries", "server"),
+        ("ignore_answers", "queries"),
+        ("hold_memory", "memory_cap"),
+    ):
+        if name in given and needed not in given:
+            return f"{flag(name)} needs {flag(needed)}"
+    if "server" in given:
+        if not given["server"].strip():
+            return "--server is empty; name the server to connect to"
+        for name in _OWN_CLUSTER_ONLY:
+            if name in given:
+                return f"{flag(name)} is for the throwaway cluster, not for --server"
+    if given.get("memory_cap", _MIN_MEMORY_CAP) < _MIN_MEMORY_CAP:
+        return f"--memory-cap must be at least {units.format_size(_MIN_MEMORY_CAP)}"
+    return None
+
+
+def parse(arguments: Sequence[str]) -> Options:
+    """Exit with status 2 on a bad option."""
+    parser = _parser()
+    parsed = vars(parser.parse_args(arguments))
+    given = {name: value for name, value in parsed.items() if value not in (None, False)}
+    if conflict := _conflict(given):
+        parser.error(conflict)
+
+    is_thread = "server" not in given and given.get("workloads", ["hashjoin"]) == ["hashjoin"]
+    preset = given.get("preset", "quick" if is_thread else None)
+    work_dir = given.get("work_dir", Path(os.environ.get("TMPDIR") or "/var/tmp"))
+    values = {
+        **parsed,
+        **(_PRESETS[preset] if preset else _OTHER_WORKLOADS),
+        "workloads": ["hashjoin"],
+        "tpch_scale": 1.0,
+        "work_mem": None if "server" in given else 4096,
+        "set": [],
+        "work_dir": work_dir,
+        "temp_dir": work_dir,
+        **given,
+    }
+    del values["preset"]
+    work_mem_kb, settings = values.pop("work_mem"), values.pop("set")
+    return Options(work_mem_kb=work_mem_kb, settings=settings, **values)

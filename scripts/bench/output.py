@@ -1,0 +1,42 @@
+"""The directory of a run's results, in which no file is ever overwritten."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from bench import libraries, tables
+from bench.results import Result
+from tooling.errors import UserError
+
+RESULTS = "results.csv"
+RECORD = "record.txt"
+TABLE = "table.txt"
+CHART = "chart.png"
+
+
+def default_directory() -> Path:
+    return Path("results", f"{datetime.now():%Y%m%d-%H%M%S}")
+
+
+def check_free(directory: Path, names: Iterable[str]) -> None:
+    for name in names:
+        if os.path.lexists(directory / name):
+            raise UserError(f"{directory / name} exists already; give another --output")
+    existing = next(path for path in (directory, *directory.absolute().parents) if path.exists())
+    if not existing.is_dir():
+        raise UserError(f"--output: {existing} is not a directory")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise UserError(f"--output: {existing} is not writable")
+
+
+def write_report(directory: Path, results: Sequence[Result]) -> None:
+    directory.mkdir(parents=True, exist_ok=True)
+    with (directory / TABLE).open("x", encoding="utf-8") as file:
+        file.write(tables.render(results))
+    libraries.require("matplotlib")
+    from bench import chart
+
+    chart.draw(results, directory / CHART)

@@ -1,0 +1,91 @@
+"""TPC-H's tables, from tpchgen-cli, and its queries.
+
+The figures are derived from TPC-H; they are not TPC-H results.
+"""
+
+from __future__ import annotations
+
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bench import interrupt, processes
+from bench.queryfile import read_queries
+from bench.units import GB
+from tooling.errors import UserError
+from tooling.venv import ensure_venv
+
+if TYPE_CHECKING:
+    from bench.database import Connection
+
+_TABLES = {
+    "region": "r_regionkey int, r_name char(25), r_comment varchar(152)",
+    "nation": "n_nationkey int, n_name char(25), n_regionkey int, n_comment varchar(152)",
+    "supplier": """s_suppkey int, s_name char(25), s_address varchar(40), s_nationkey int,
+        s_phone char(15), s_acctbal numeric(15,2), s_comment varchar(101)""",
+    "customer": """c_custkey int, c_name varchar(25), c_address varchar(40), c_nationkey int,
+        c_phone char(15), c_acctbal numeric(15,2), c_mktsegment char(10),
+        c_comment varchar(117)""",
+    "part": """p_partkey int, p_name varchar(55), p_mfgr char(25), p_brand char(10),
+        p_type varchar(25), p_size int, p_container char(10), p_retailprice numeric(15,2),
+        p_comment varchar(23)""",
+    "partsupp": """ps_partkey int, ps_suppkey int, ps_availqty int, ps_supplycost numeric(15,2),
+        ps_comment varchar(199)""",
+    "orders": """o_orderkey bigint, o_custkey int, o_orderstatus char(1),
+        o_totalprice numeric(15,2), o_orderdate date, o_orderpriority char(15),
+        o_clerk char(15), o_shippriority int, o_comment varchar(79)""",
+    "lineitem": """l_orderkey bigint, l_partkey int, l_suppkey int, l_linenumber int,
+        l_quantity numeric(15,2), l_extendedprice numeric(15,2), l_discount numeric(15,2),
+        l_tax numeric(15,2), l_returnflag char(1), l_linestatus char(1), l_shipdate date,
+        l_commitdate date, l_receiptdate date, l_shipinstruct char(25), l_shipmode char(10),
+        l_comment varchar(44)""",
+}
+
+# What keeps the correlated subqueries of queries 2, 17 and 20 from being quadratic.
+_INDEXES = ("partsupp (ps_partkey)", "lineitem (l_partkey, l_suppkey)")
+
+
+def generator() -> Path:
+    return ensure_venv("tpchgen", ["tpchgen-cli>=4,<5"]) / "tpchgen-cli"
+
+
+def queries() -> dict[str, str]:
+    return read_queries(Path(__file__).with_name("tpch.sql"))
+
+
+@dataclass(frozen=True)
+class TpchTables:
+    scale: float
+    duplicates: None = None
+
+    @property
+    def table_bytes(self) -> int:
+        return int(2 * GB * self.scale)
+
+    @property
+    def spill_bytes(self) -> int:
+        return int(GB * self.scale)
+
+    def load(self, connection: Connection) -> int:
+        program = generator()
+        counts = {table: self._load_table(connection, program, table) for table in _TABLES}
+        for index in _INDEXES:
+            connection.execute(f"CREATE INDEX ON {index}")
+        return counts["lineitem"]
+
+    def _load_table(self, connection: Connection, program: Path, table: str) -> int:
+        command: processes.Command = [
+            *(program, "csv", "--stdout", "--quiet"),
+            *("--scale-factor", str(self.scale), "--tables", table),
+        ]
+        with interrupt.cleanup_stack() as stack, connection.transaction():
+            process = processes.start(stack, command, stdout=subprocess.PIPE)
+            assert process.stdout is not None
+            cursor = connection.execute(f"CREATE UNLOGGED TABLE {table} ({_TABLES[table]})")
+            with cursor.copy(f"COPY {table} FROM STDIN (FORMAT csv, HEADER match, FREEZE)") as copy:
+                while data := process.stdout.read(2**20):
+                    copy.write(data)
+            if process.wait() != 0:
+                raise UserError(f"tpchgen-cli failed to generate {table}")
+        return cursor.rowcount
