@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 from collections.abc import Callable
 
@@ -12,6 +13,8 @@ class UserError(Exception):
 
 def report_errors(program: str, command: Callable[[], int]) -> int:
     """Run a command's body and return its exit status."""
+    # Termination is treated as Ctrl-C, so that the clean-up code runs.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return command()
     except (UserError, OSError) as error:

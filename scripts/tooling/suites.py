@@ -78,9 +78,11 @@ def run_regression(build: Build, method: str) -> None:
         (output / name).parent.mkdir(parents=True, exist_ok=True)
         (output / name).write_text(text)
 
+    # Later options win; pg_regress falls back on its input directory for the usual tests.
     command = [
         *test["cmd"][test["cmd"].index("--") + 1 :],
         f"--outputdir={output}",
+        f"--expecteddir={output}",
         f"--temp-instance={output / 'tmp_check'}",
         f"--temp-config={output / 'forced.conf'}",
         "method_in_force",

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fake_project import BUFFILE, edit, write
+from fake_project import BUFFILE, MODULE, edit, write
 from tooling.check import Session, select_parts
 from tooling.linters import shell_scripts
 
@@ -38,6 +38,14 @@ def test_failed_configuration_fails_the_parts_that_need_it(project, pg18):
     output = project.fail(CHECK, "--source", pg18, "build", "suites")
     assert "suites: not run, because the configuration failed" in output
     assert "0 passed, 2 failed" in output
+
+
+def test_make_part_runs_each_suite_unprivileged(project, pg18):
+    recipe = 'check:\n\t@test `id -u` != 0 && touch log && echo "ran with $(PG_TEST_EXTRA)"\n'
+    write(pg18, {"configure": "#!/bin/sh\necho all: > Makefile\n"})
+    write(pg18, {MODULE.replace("meson.build", "Makefile"): recipe})
+    (pg18 / "configure").chmod(0o755)
+    assert "tempfile_large" in project.run(CHECK, "--source", pg18, "--full", "make")
 
 
 def test_shell_scripts_are_found_by_their_first_line(tmp_path):
