@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def _report(path: Path, directory: Path | None) -> None:
 def _cases(options: Options) -> list[Case]:
     if options.queries:
         queries = read_queries(options.queries)
-        return workloads.query_cases(UserTables(), queries, options.work_mem_kb)
+        return workloads.query_cases(UserTables(), queries, options.work_mem_kb, settings={})
     assert options.work_mem_kb is not None
     sizes = workloads.Sizes(
         options.rows, options.duplicates, options.tpch_scale, options.work_mem_kb
@@ -55,6 +56,8 @@ def _benchmark(options: Options) -> None:
 
 
 def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # The locale may not have a query's name.
     options = parse(sys.argv[1:])
     try:
         if options.report:

@@ -31,7 +31,7 @@ class Md5Rows:
 
     def load(self, connection: Connection) -> int:
         connection.execute(
-            "CREATE UNLOGGED TABLE t WITH (parallel_workers = 2) AS"
+            "CREATE TABLE t WITH (parallel_workers = 2) AS"
             f" SELECT id, md5((id / {self.duplicates})::text) AS val"
             f" FROM (SELECT generate_series(0, {self.rows - 1}::bigint)) AS ids (id)"
         )
@@ -66,7 +66,7 @@ class WideValues:
         # Copies keep their TOAST compression, which saves compressing
         # gigabytes, and lie too far from the originals to share a frame.
         distinct = max(16, min(self.volume, _DISTINCT_BYTES) // self.width)
-        connection.execute(f"CREATE UNLOGGED TABLE t (id bigint, val {self.column})")
+        connection.execute(f"CREATE TABLE t (id bigint, val {self.column})")
         connection.execute(
             f"INSERT INTO t SELECT id, {self.expression} FROM generate_series(1, {distinct}) id"
         )

@@ -10,7 +10,7 @@ import csv
 import dataclasses
 import io
 import math
-from collections.abc import Callable
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,6 +48,8 @@ COLUMNS = [field.name for field in dataclasses.fields(Result)]
 _REQUIRED = ("workload", "connections", "method", "run", "wall_seconds")
 _TEXT = ("workload", "method")
 _REAL = ("wall_seconds", "cpu_seconds")
+# Data frames write 1000 as 1000.0; but 1.000 may mean a thousand.
+_WHOLE = re.compile(r"[0-9]+(\.0)?")
 
 
 class ResultWriter:
@@ -123,12 +125,12 @@ def _parse(column: str, cell: str) -> Any:
     if column in _TEXT:
         return cell.lower() if column == "method" else cell
 
-    convert: Callable[[str], float] = float if column in _REAL else int
     try:
-        value = convert(cell)
+        value = float(cell)
     except ValueError:
         value = math.nan
-    if not 0 <= value < math.inf:
-        example = "1234.5" if column in _REAL else "1234"
+    is_real = column in _REAL
+    if not 0 <= value < math.inf or not (is_real or _WHOLE.fullmatch(cell)):
+        example = "1234.5" if is_real else "1234"
         raise ValueError(f"{column} is {cell!r}; expected a plain number such as {example}")
-    return value
+    return value if is_real else int(value)

@@ -11,7 +11,9 @@ from threading import Event
 from bench import database, interrupt, processes, procfs
 from bench.database import Connection, Row, Server
 
-_WATCH_SECONDS = 0.002
+# Short queries are watched closely; long ones no more than they need.
+_MIN_PAUSE_SECONDS = 0.002
+_MAX_PAUSE_SECONDS = 0.025
 _CANCEL_SECONDS = 5
 
 
@@ -44,6 +46,10 @@ def _have_ended(server: Server, pids: list[int]) -> bool:
     return not database.scalar(server.control, f"SELECT EXISTS ({query})", pids)
 
 
+def _pause(elapsed: float) -> float:
+    return min(max(elapsed / 100, _MIN_PAUSE_SECONDS), _MAX_PAUSE_SECONDS)
+
+
 def run_together(
     connections: Sequence[Connection],
     statements: Sequence[str],
@@ -68,8 +74,9 @@ def run_together(
             started = time.perf_counter()
             with interrupt.shielded():
                 futures += [pool.submit(work, connection) for connection in connections]
+            seconds = 0.0
             while True:
-                done, running = wait(futures, _WATCH_SECONDS if watch else None, FIRST_EXCEPTION)
+                done, running = wait(futures, _pause(seconds) if watch else None, FIRST_EXCEPTION)
                 seconds = time.perf_counter() - started
                 for future in done:
                     future.result()
@@ -80,7 +87,7 @@ def run_together(
         finally:
             abandoned.set()
             # A request that arrives between two statements is lost, so repeat it.
-            while wait(futures, _WATCH_SECONDS).not_done:
+            while wait(futures, _MAX_PAUSE_SECONDS).not_done:
                 for connection in connections:
                     with suppress(database.DatabaseError):
                         connection.cancel_safe(timeout=_CANCEL_SECONDS)

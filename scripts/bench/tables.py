@@ -59,7 +59,7 @@ def _legend(cells: Sequence[Cell]) -> str:
     runs = _range(str(min(counts)), str(max(counts))) + (" runs" if max(counts) > 1 else " run")
     duplicates = "d: repeats of each value; " if any(c.first.duplicates for c in cells) else ""
     return (
-        f"Medians of {runs}; percentages are of the median with {BASELINE}; in parentheses, "
+        f"Medians of {runs}; percentages are of the uncompressed median; in parentheses, "
         f"the fastest and slowest run. {duplicates}w: concurrent connections."
     )
 

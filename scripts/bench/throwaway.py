@@ -20,6 +20,12 @@ def _settings(connections: int) -> dict[str, object]:
         "max_connections": connections + 10,
         "max_worker_processes": workers,
         "max_parallel_workers": workers,
+        # Tables that are filled where they are created need no WAL.  Unlogged
+        # ones would keep dirty buffers past a checkpoint, for queries to write.
+        "wal_level": "minimal",
+        "max_wal_senders": 0,
+        "full_page_writes": "off",
+        "fsync": "off",
         # Nothing but the queries runs, and all their work is in their own processes.
         "autovacuum": "off",
         "checkpoint_timeout": "1d",
@@ -87,7 +93,8 @@ class ThrowawayServer:
         pid = connection.info.backend_pid
         try:
             connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
-            rows = dataset.load(connection)
+            with connection.transaction():
+                rows = dataset.load(connection)
             connection.execute("VACUUM (FREEZE, ANALYZE)")
             connection.execute("CHECKPOINT")
         finally:

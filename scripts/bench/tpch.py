@@ -45,6 +45,9 @@ _TABLES = {
 # What keeps the correlated subqueries of queries 2, 17 and 20 from being quadratic.
 _INDEXES = ("partsupp (ps_partkey)", "lineitem (l_partkey, l_suppkey)")
 
+# The planner expects one row from query 21's anti-join, and would scan lineitem for each.
+SETTINGS = {"tpch-q21": {"enable_nestloop": "off"}}
+
 
 def generator() -> Path:
     return ensure_venv("tpchgen", ["tpchgen-cli>=4,<5"]) / "tpchgen-cli"
@@ -79,10 +82,10 @@ class TpchTables:
             *(program, "csv", "--stdout", "--quiet"),
             *("--scale-factor", str(self.scale), "--tables", table),
         ]
-        with interrupt.cleanup_stack() as stack, connection.transaction():
+        with interrupt.cleanup_stack() as stack:
             process = processes.start(stack, command, stdout=subprocess.PIPE)
             assert process.stdout is not None
-            cursor = connection.execute(f"CREATE UNLOGGED TABLE {table} ({_TABLES[table]})")
+            cursor = connection.execute(f"CREATE TABLE {table} ({_TABLES[table]})")
             with cursor.copy(f"COPY {table} FROM STDIN (FORMAT csv, HEADER match, FREEZE)") as copy:
                 while data := process.stdout.read(2**20):
                     copy.write(data)

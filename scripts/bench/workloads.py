@@ -17,9 +17,7 @@ _SERIAL = {"max_parallel_workers_per_gather": "0", "max_parallel_maintenance_wor
 _HASH_JOIN = {**_SERIAL, "enable_mergejoin": "off", "enable_nestloop": "off"}
 
 _SUMS = "count(*), sum(id), sum(hashtext(val))"
-_SELF_JOIN = (
-    "SELECT count(*), sum(a.id), sum(hashtext(a.val)), sum(hashtext(b.val)) FROM t a JOIN t b"
-)
+_SELF_JOIN = "SELECT count(*), sum(hashtext(a.val)), sum(hashtext(b.val)) FROM t a JOIN t b"
 
 _TEXT_WIDTHS = {"400b": 400, "4kb": 4000, "64kb": 64_000, "1mb": MB}
 _TEXT_STORAGE = {
@@ -256,13 +254,24 @@ def _bytea(volume: int, work_mem_kb: int) -> list[Case]:
 
 
 def query_cases(
-    dataset: Dataset, queries: Mapping[str, str], work_mem_kb: int | None
+    dataset: Dataset,
+    queries: Mapping[str, str],
+    work_mem_kb: int | None,
+    settings: Mapping[str, Mapping[str, str]],
 ) -> list[Case]:
-    """Cases for arbitrary queries, planned as the server sees fit."""
+    """Cases for arbitrary queries; settings are by the name of the query."""
     return [
         Case(
             dataset,
-            Workload(name, (digest(text),), "a node", evidence.any_plan, work_mem_kb, may_fit=True),
+            Workload(
+                name,
+                (digest(text),),
+                "any node",
+                evidence.any_plan,
+                work_mem_kb,
+                settings.get(name, {}),
+                may_fit=True,
+            ),
         )
         for name, text in queries.items()
     ]
@@ -280,7 +289,9 @@ def _catalogue(sizes: Sizes) -> dict[str, list[Case]]:
         ],
         "text": [case for volume in volumes for case in _text(volume, memory)],
         "bytea": [case for volume in volumes for case in _bytea(volume, memory)],
-        "tpch": query_cases(tpch.TpchTables(sizes.tpch_scale), tpch.queries(), memory),
+        "tpch": query_cases(
+            tpch.TpchTables(sizes.tpch_scale), tpch.queries(), memory, tpch.SETTINGS
+        ),
     }
 
 
