@@ -50,7 +50,7 @@ def serial_hash_join(evidence: Evidence) -> bool:
 
 
 def parallel_hash_join(evidence: Evidence) -> bool:
-    return any(node["Workers Launched"] for node in evidence.nodes("Gather")) and any(
+    return any(node["Workers Launched"] > 0 for node in evidence.nodes("Gather")) and any(
         node["Parallel Aware"] and node["Hash Batches"] > 1 for node in evidence.nodes("Hash")
     )
 
@@ -71,7 +71,7 @@ def window(evidence: Evidence) -> bool:
 
 
 def function_scan(evidence: Evidence) -> bool:
-    return any(node["Temp Written Blocks"] for node in evidence.nodes("Function Scan"))
+    return any(node["Temp Written Blocks"] > 0 for node in evidence.nodes("Function Scan"))
 
 
 def materialized_cursor(evidence: Evidence) -> bool:

@@ -11,8 +11,8 @@ _shields = 0
 _pending: int | None = None
 
 
-class Interrupted(BaseException):
-    """The user, or the system, asked the benchmark to end."""
+class Interrupted(KeyboardInterrupt):
+    """A request to end.  psycopg cancels the running query on this kind of exception."""
 
     def __init__(self, signum: int) -> None:
         super().__init__(signal.Signals(signum).name)

@@ -70,7 +70,7 @@ def measure_rate(mount_point: Path, rate: int) -> float:
     file = mount_point / "calibration"
     write = ["dd", "if=/dev/zero", f"of={file}", f"bs={block}", "oflag=direct"]
     # Use up the burst, so that the sustained rate is what is timed.
-    processes.run([*write, f"count={math.ceil(rate * BURST_SECONDS / block)}"])
+    processes.run([*write, f"count={math.ceil(2 * rate * BURST_SECONDS / block)}"])
     started = time.monotonic()
     processes.run([*write, f"count={blocks}"])
     seconds = time.monotonic() - started

@@ -1,0 +1,25 @@
+"""Fixtures.  Tests that need a patched server take it from TEST_BINDIR."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from bench import libraries
+
+
+@pytest.fixture(scope="session")
+def bindir():
+    if not os.environ.get("TEST_BINDIR"):
+        pytest.skip("TEST_BINDIR does not name a patched server's bin directory")
+    libraries.require("psycopg")
+    return Path(os.environ["TEST_BINDIR"])
+
+
+@pytest.fixture
+def work_dir():
+    """An empty directory that the server's user can enter, with an awkward name."""
+    with tempfile.TemporaryDirectory(prefix="it's a, " + "long " * 25, dir="/var/tmp") as name:
+        os.chmod(name, 0o755)
+        yield Path(name)

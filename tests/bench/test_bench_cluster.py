@@ -1,0 +1,165 @@
+"""Whole runs on a throwaway cluster."""
+
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from bench import processes, procfs, workloads
+from bench.results import read_results
+from bench.units import MB
+from bench_command import run, start
+
+SMALL = ("--rows=30k", "--work-mem=256kB", "--duplicates=1000")
+CAN_MOUNT = os.geteuid() == 0 and all(map(os.path.exists, ["/dev/fuse", "/dev/loop-control"]))
+
+
+@pytest.fixture
+def places(bindir, work_dir, tmp_path):
+    """Options that put the results in tmp_path, and the rest in work_dir."""
+    yield ("--bindir", bindir, "--work-dir", work_dir, "--output", tmp_path)
+    assert not list(work_dir.iterdir())
+    assert str(work_dir).replace(" ", r"\040") not in Path("/proc/mounts").read_text()
+    assert str(work_dir) not in subprocess.getoutput("losetup --list")
+
+
+def descendants(pid):
+    parents = {}
+    for entry in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            parents[int(entry.name)] = procfs.parent(int(entry.name))
+    found = [pid]
+    for ancestor in found:
+        found += [child for child, parent in parents.items() if parent == ancestor]
+    return found[1:]
+
+
+def start_long_run(*arguments):
+    """Return once two runs have finished."""
+    process = start(*SMALL, "--connections=2", "--runs=100000", *arguments)
+    assert any(", run 2:" in line for line in process.stderr)
+    return process
+
+
+def test_grid(places, work_dir, tmp_path):
+    # Settings meant for the user's other servers must not reach this one.
+    environment = {**os.environ, "PGOPTIONS": "-c temp_file_limit=0", "PGDATA": str(tmp_path)}
+    grid = ("--connections=1,2", "--runs=3", "--methods=none,lz4,zstd")
+    stdout, stderr = run(*places, *SMALL, *grid, env=environment)
+
+    results = read_results(tmp_path / "results.csv")
+    order = " ".join(row.method for row in results)
+    assert order == " ".join(["none lz4 zstd lz4 zstd none zstd none lz4"] * 2)
+    size = {(row.connections, row.method): row.temp_bytes for row in results}
+    assert 100 * 30_000 < size[1, "none"] < 150 * 30_000  # The text is spilled on both sides.
+    assert size[2, "none"] == 2 * size[1, "none"]
+    assert size[1, "zstd"] < size[1, "lz4"] < size[1, "none"] / 2
+    for row in results:
+        assert row.written_bytes == pytest.approx(row.temp_bytes, rel=0.01)
+        assert 0 < row.peak_temp_bytes_per_connection <= row.temp_bytes / row.connections
+    assert sum(row.cpu_seconds for row in results) > 0
+
+    assert (tmp_path / "table.txt").read_text() in stdout
+    assert (tmp_path / "chart.png").stat().st_size > 0
+    assert "left]" in stderr
+    record = (tmp_path / "record.txt").read_text()
+    assert "server: PostgreSQL" in record
+    assert work_dir.name[:10] not in record
+
+
+def test_every_generated_workload_spills(places, tmp_path):
+    groups = ("paths", "text", "bytea")
+    run(*places, *SMALL, "--workloads", ",".join(groups), "--methods=none,lz4", "--runs=1")
+    results = read_results(tmp_path / "results.csv")
+    expected = [name for group in groups for name in workloads.groups()[group]]
+    assert [row.workload for row in results if row.method == "none"] == expected
+    for row in results:
+        assert row.written_bytes >= 0.95 * row.temp_bytes > 0, row
+        assert row.peak_temp_bytes_per_connection > 0, row
+        assert row.peak_memory_bytes_per_connection > 0, row
+
+
+def test_tpch_times_the_queries_that_spill(places, tmp_path):
+    sizes = ("--tpch-scale=0.01", "--work-mem=64kB")
+    run(*places, *sizes, "--workloads=tpch", "--methods=none,zstd", "--runs=1")
+    timed = {row.workload for row in read_results(tmp_path / "results.csv")}
+    assert "tpch-q18" in timed
+    assert "tpch-q06" not in timed
+    assert "tpch-q06" in (tmp_path / "record.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    "cause", [("--work-mem=1GB",), ("--set=enable_hashjoin=off", "--set=enable_mergejoin=on")]
+)
+def test_anything_but_a_spilling_hash_join_fails(places, tmp_path, cause):
+    assert "did not spill from a serial hash join" in run(*places, *SMALL, *cause, status=1)[1]
+    assert not list(tmp_path.iterdir())
+
+
+def test_failure_keeps_finished_rows(places, tmp_path):
+    grid = ("--rows=30k,100k", "--connections=1", "--runs=1", "--methods=none")
+    _, stderr = run(*places, *SMALL, *grid, "--set=temp_file_limit=6MB", status=1)
+    assert "temp_file_limit" in stderr
+    assert [row.rows for row in read_results(tmp_path / "results.csv")] == [30_000]
+
+
+def slight_memory_cap():
+    return f"--memory-cap={procfs.meminfo()['MemAvailable'] // MB - 500}MB"
+
+
+@pytest.mark.parametrize(
+    ("signum", "limits"),
+    [
+        (signal.SIGINT, ()),
+        pytest.param(
+            signal.SIGTERM,
+            ("--hold-memory",),
+            marks=pytest.mark.skipif(procfs.meminfo()["SwapTotal"] > 0, reason="needs no swap"),
+        ),
+        pytest.param(
+            signal.SIGTERM,
+            ("--disk-cap=50",),
+            marks=pytest.mark.skipif(not CAN_MOUNT, reason="needs root, FUSE and loop devices"),
+        ),
+    ],
+)
+def test_interruption_leaves_only_results(places, tmp_path, signum, limits):
+    if "--hold-memory" in limits:
+        limits = (*limits, slight_memory_cap())
+    process = start_long_run(*places, *limits)
+    children = descendants(process.pid)
+    assert len(children) > 1
+    process.send_signal(signum)
+    process.send_signal(signum)
+    _, stderr = process.communicate()
+    assert process.returncode == 128 + signum, stderr
+    assert not [pid for pid in children if procfs.exists(pid)]
+    assert len(read_results(tmp_path / "results.csv")) >= 2
+    assert (tmp_path / "table.txt").exists()
+
+
+def test_interruption_does_not_wait_for_loading(places, tmp_path):
+    process = start(*places, "--rows=10M", "--connections=1")
+
+    def is_loading(pid):
+        with suppress(OSError):
+            return b"CREATE TABLE AS" in Path(f"/proc/{pid}/cmdline").read_bytes()
+
+    processes.wait_until(lambda: any(map(is_loading, descendants(process.pid))), "the load")
+    process.terminate()
+    _, stderr = process.communicate()
+    assert process.returncode == 128 + signal.SIGTERM, stderr
+    assert stderr.splitlines()[1:] == ["run-hashjoins.sh: interrupted by SIGTERM"]
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root runs the server as someone else")
+def test_installation_that_only_root_can_read(bindir, work_dir, tmp_path):
+    tmp_path.chmod(0o700)
+    subprocess.run(["cp", "-a", bindir.parent, tmp_path / "my install"], check=True)
+    places = ("--bindir", tmp_path / "my install" / bindir.name, "--work-dir", work_dir)
+    run(*places, *SMALL, "--connections=1", "--runs=1", "--methods=lz4", "--output", tmp_path)
+    assert len(read_results(tmp_path / "results.csv")) == 1

@@ -1,0 +1,93 @@
+"""The command line, and what is refused before anything is built."""
+
+import pytest
+
+from bench import options, systemd, workloads
+from bench_command import run
+
+
+def test_default_is_the_threads_grid():
+    parsed = options.parse([])
+    assert parsed.workloads == ["hashjoin"]
+    assert (parsed.duplicates, parsed.connections) == ([1, 10, 100, 1000], [1, 4, 8])
+    assert parsed.work_mem_kb == 4096
+    assert parsed.methods is None
+
+
+def test_options_override_a_preset():
+    parsed = options.parse(["--preset", "thread", "--connections", "2"])
+    assert (parsed.rows, parsed.connections) == ([100_000_000], [2])
+
+
+def test_units():
+    parsed = options.parse(
+        ["--rows=500k, 1.5M", "--work-mem=1GB", "--disk-cap=125", "--memory-cap=1.5GB"]
+    )
+    assert parsed.rows == [500_000, 1_500_000]
+    assert parsed.work_mem_kb == 1024 * 1024
+    assert (parsed.disk_cap, parsed.memory_cap) == (125_000_000, 1_500_000_000)
+
+
+def test_a_users_server_keeps_its_work_mem():
+    assert options.parse(["--server=dbname=x", "--queries=q.sql"]).work_mem_kb is None
+
+
+def test_groups_and_names_select_each_workload_once():
+    sizes = workloads.Sizes(rows=[1000], duplicates=[1], tpch_scale=1, work_mem_kb=64)
+    cases = workloads.select(["bytea", "bytea-1kb", "sort"], sizes)
+    assert [case.workload.name for case in cases] == ["sort", "bytea-1kb", "bytea-1mb"]
+    assert len(workloads.select(["tpch"], sizes)) == 22
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--methods none,pglz", "'pglz' is not one of none, lz4, zstd, auto"),
+        ("--methods none,off", "gives a value twice"),
+        ("--rows 0", "positive whole number"),
+        ("--rows 1,000,000", "commas separate values"),
+        ("--runs 1.5", "positive whole number"),
+        ("--connections 1,,4", "positive whole number"),
+        ("--work-mem 63kB", "outside work_mem's range"),
+        ("--memory-cap 650", "such as 650MB"),
+        ("--memory-cap 10MB", "at least 200 MB"),
+        ("--hold-memory", "--hold-memory needs --memory-cap"),
+        ("--tpch-scale nan", "at least 0.01"),
+        ("--workloads joins", "no workload 'joins'"),
+        ("--queries q.sql", "--queries needs --server"),
+        ("--server= --queries q.sql", "--server is empty"),
+        ("--server dbname=x --queries q.sql --drop-caches", "not for --server"),
+        ("--set Transaction_Read_Only=off", "stay read-only"),
+        ("--report r.csv --runs 2", "--runs does not apply"),
+    ],
+)
+def test_bad_option(arguments, message, capsys):
+    with pytest.raises(SystemExit) as refusal:
+        options.parse(arguments.split())
+    assert refusal.value.code == 2
+    assert message in capsys.readouterr().err
+
+
+def test_earlier_results_are_not_overwritten(tmp_path):
+    (tmp_path / "results.csv").write_text("precious")
+    assert "exists already" in run("--output", tmp_path, status=1)[1]
+    assert (tmp_path / "results.csv").read_text() == "precious"
+
+
+def test_lack_of_disk_space_is_refused(tmp_path):
+    _, stderr = run("--preset=thread", "--rows=100000000M", cwd=tmp_path, status=1)
+    assert "this run needs about" in stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [("--bindir", "no program postgres"), ("--temp-dir", "is not a directory")],
+)
+def test_missing_directory(tmp_path, option, message):
+    assert message in run(option, tmp_path / "absent", cwd=tmp_path, status=1)[1]
+
+
+@pytest.mark.skipif(systemd.works(), reason="systemd can cap the server alone")
+def test_taking_the_machines_memory_is_opt_in(tmp_path):
+    assert "add --hold-memory" in run("--memory-cap=1GB", cwd=tmp_path, status=1)[1]

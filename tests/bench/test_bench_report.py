@@ -1,0 +1,107 @@
+"""results.csv, and the tables and chart made from it."""
+
+import dataclasses
+
+import pytest
+
+from bench import tables
+from bench.results import Result, ResultWriter, read_results
+from bench_command import run
+from tooling.errors import UserError
+
+# A file as the first release wrote it.  It must stay readable: do not update it.
+FIRST_RELEASE = """\
+workload,rows,duplicates,connections,method,run,wall_seconds,cpu_seconds,temp_bytes,\
+written_bytes,peak_temp_bytes_per_connection,peak_memory_bytes_per_connection,work_mem_kb,\
+memory_cap_bytes,disk_cap_bytes_per_second,caches_dropped
+hashjoin,2000000,1,4,lz4,1,5.0,9.0,650000000,650000000,150000000,13000000,4096,500000000,125000000,0
+hashjoin,2000000,1,4,none,1,9.0,8.0,1000000000,1000000000,250000000,12000000,4096,500000000,125000000,0
+hashjoin,2000000,1,4,none,2,11.0,8.0,1000000000,1000000000,250000000,12000000,4096,500000000,125000000,0
+hashjoin,2000000,1,4,lz4,2,7.0,11.0,650000000,650000000,150000000,13000000,4096,500000000,125000000,0
+"""
+
+
+def read(tmp_path, text):
+    path = tmp_path / "results.csv"
+    path.write_text(text)
+    return read_results(path)
+
+
+def words(text):
+    return " ".join(text.split())
+
+
+def test_rows_are_on_disk_as_they_come(tmp_path):
+    writer = ResultWriter(tmp_path / "results.csv")
+    for number in (1, 2):
+        writer.add(Result('a "name", odd', None, None, 1, "none", number, 0.5))
+        assert read_results(writer.path) == writer.results
+
+
+def test_threads_table(tmp_path):
+    table = words(tables.render(read(tmp_path, FIRST_RELEASE)))
+    assert "disk capped at 125 MB/s, free memory capped at 500 MB" in table
+    assert "spills 1.00 GB, 2.0 times the free memory" in table
+    assert "Time d w none lz4 1 4 10.0 s (90-110) 60% (50-70)" in table
+    assert "CPU time d w none lz4 1 4 8.00 s 125%" in table
+    assert "1 4 1.00 GB 65%" in table
+
+
+def test_path_table(tmp_path):
+    table = words(tables.render(read(tmp_path, FIRST_RELEASE.replace("hashjoin", "sort"))))
+    assert "none 10.0 s (90-110) 8.00 s 1.00 GB 250 MB 12.0 MB" in table
+    assert "lz4 60% (50-70) 125% 65% 60% 13.0 MB" in table
+
+
+def test_without_a_baseline_figures_are_absolute(tmp_path):
+    results = [row for row in read(tmp_path, FIRST_RELEASE) if row.method == "lz4"]
+    assert "1 4 6.00 s (5.00-7.00)" in words(tables.render(results))
+
+
+def test_runs_under_different_limits_are_not_mixed(tmp_path):
+    uncapped = FIRST_RELEASE.replace("500000000,125000000,0", ",,0")
+    table = words(tables.render(read(tmp_path, FIRST_RELEASE + uncapped)))
+    assert table.count("Medians of 2 runs") == 2
+
+
+@pytest.mark.parametrize("workload", ["hashjoin", "parallel-hashjoin"])
+def test_tables_fit_a_mail(workload):
+    base = Result(workload, 10**8, 1000, 16, "none", 1, 1234.5, 9876.5, *[123 * 10**9] * 4, 4096)
+    results = [
+        dataclasses.replace(base, method=method, wall_seconds=base.wall_seconds * factor)
+        for method in ("none", "lz4", "zstd", "auto")
+        for factor in (1, 1.5)
+    ]
+    assert max(map(len, tables.render(results).splitlines())) <= 78
+
+
+def test_columns_are_found_by_name(tmp_path):
+    text = (
+        "Title\n\nWall_Seconds;note;run;method;connections;workload\n2.5;x;1;none;4.0;sort\n;;;\n"
+    )
+    assert read(tmp_path, text) == [Result("sort", None, None, 4, "none", 1, 2.5)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("wall_seconds", "seconds", "lacks the column 'wall_seconds'"),
+        (",5.0,", ',"5,0",', "line 2: wall_seconds is '5,0'"),
+        (",5.0,", ",nan,", "line 2: wall_seconds is 'nan'"),
+        (",2000000,", ",2.000,", "line 2: rows is '2.000'"),
+        (",lz4,2,", ",2,", "line 5: 15 cells, expected 16"),
+        ("workload", "job", "not a results file"),
+    ],
+)
+def test_damaged_file(tmp_path, old, new, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, FIRST_RELEASE.replace(old, new))
+
+
+def test_report_writes_table_and_chart_once(tmp_path):
+    expected = tables.render(read(tmp_path, FIRST_RELEASE))
+    command = ("--report", tmp_path / "results.csv", "--output", tmp_path / "new one")
+    assert run(*command)[0].endswith(expected)
+    assert (tmp_path / "new one/table.txt").read_text() == expected
+    assert (tmp_path / "new one/chart.png").read_bytes().startswith(b"\x89PNG")
+    assert "exists already" in run(*command, status=1)[1]
