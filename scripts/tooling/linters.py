@@ -14,7 +14,8 @@ from tooling.process import run
 from tooling.venv import ensure_venv
 
 # The checkers are pinned, so that a new release cannot fail code that has not changed.
-_PYTHON_TOOLS = ("ruff==0.8.4", "mypy==1.14.1", "pytest==8.3.4", "matplotlib>=3.6")
+_PYTHON_TOOLS = ("ruff==0.8.4", "mypy==1.14.1", "pytest==8.3.4")
+_BENCHMARK_IMPORTS = ("matplotlib>=3.6", "psycopg[binary]>=3.1,<4")
 _SHELL_SCRIPT = re.compile(rb"#!.*\b(ba|da)?sh\b")
 _MANUAL = "doc/src/sgml/postgres-full.xml"
 _INDENT = "src/tools/pg_bsd_indent/pg_bsd_indent"
@@ -22,7 +23,7 @@ _INDENT = "src/tools/pg_bsd_indent/pg_bsd_indent"
 
 def python_tool(name: str) -> Path:
     """The path of ruff, mypy or pytest, installed on first use."""
-    return ensure_venv("check", _PYTHON_TOOLS) / name
+    return ensure_venv("check", _PYTHON_TOOLS + _BENCHMARK_IMPORTS) / name
 
 
 def ruff() -> None:

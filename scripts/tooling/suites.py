@@ -59,7 +59,7 @@ def run_everything(build: Build, env: Mapping[str, str]) -> None:
 def run_regression(build: Build, method: str) -> None:
     """Run the main regression suite on a server that compresses with `method` by default.
 
-    The command is the one meson would run, with one more test at its end,
+    The command is taken from meson's, with one more test at its end,
     which fails unless the method is in force.
     """
     _meson_test(build, ["setup"], {})
@@ -78,9 +78,12 @@ def run_regression(build: Build, method: str) -> None:
         (output / name).parent.mkdir(parents=True, exist_ok=True)
         (output / name).write_text(text)
 
-    # Later options win; pg_regress falls back on its input directory for the usual tests.
+    # Only the start of the command is the same in 18 and master. For files that are not
+    # in the output directory, pg_regress falls back on its input directory.
+    words = test["cmd"]
     command = [
-        *test["cmd"][test["cmd"].index("--") + 1 :],
+        *words[words.index("--") + 1 : words.index("--outputdir")],
+        f"--schedule={build.source.resolve() / 'src/test/regress/parallel_schedule'}",
         f"--outputdir={output}",
         f"--expecteddir={output}",
         f"--temp-instance={output / 'tmp_check'}",
