@@ -63,7 +63,8 @@ def rescanned_materialize(evidence: Evidence) -> bool:
 
 
 def shared_cte(evidence: Evidence) -> bool:
-    return sum(node.get("Storage") == "Disk" for node in evidence.nodes("CTE Scan")) > 1
+    readers = [node for node in evidence.nodes("CTE Scan") if node.get("Storage") == "Disk"]
+    return len(readers) > 1
 
 
 def window(evidence: Evidence) -> bool:

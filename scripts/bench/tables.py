@@ -84,8 +84,9 @@ def _spread(cell: Cell, method: str) -> str:
 
 def _bytes(cell: Cell, method: str, column: str) -> str:
     if method != BASELINE and (percent := cell.percent(method, column)):
-        # What matters about incompressible data is how little it grows.
-        return f"{percent.median:.2f}%" if 99 < percent.median < 101 else _percent(percent.median)
+        # Show how little is left of repetitive data, and how little random data grows.
+        is_extreme = percent.median < 2 or 99 < percent.median < 101
+        return f"{percent.median:.2f}%" if is_extreme else _percent(percent.median)
     return _size(cell, method, column)
 
 

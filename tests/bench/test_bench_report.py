@@ -53,6 +53,11 @@ def test_path_table(tmp_path):
     assert "lz4 60% (50-70) 125% 65% 60% 13.0 MB" in table
 
 
+@pytest.mark.parametrize(("stored", "shown"), [(1_000_400_000, "100.04%"), (2_500_000, "0.25%")])
+def test_extreme_sizes_keep_their_digits(tmp_path, stored, shown):
+    assert shown in tables.render(read(tmp_path, FIRST_RELEASE.replace("650000000", str(stored))))
+
+
 def test_without_a_baseline_figures_are_absolute(tmp_path):
     results = [row for row in read(tmp_path, FIRST_RELEASE) if row.method == "lz4"]
     assert "1 4 6.00 s (5.00-7.00)" in words(tables.render(results))
