@@ -1,0 +1,40 @@
+# src/test/modules/test_tempfile/Makefile
+
+PGFILEDESC = "test_tempfile - test code for temporary file compression"
+
+MODULE_big = test_tempfile
+OBJS = \
+	$(WIN32RES) \
+	test_buffile.o \
+	test_frames.o \
+	test_tapes.o \
+	test_tempfile.o \
+	test_usage.o
+
+EXTENSION = test_tempfile
+DATA = test_tempfile--1.0.sql
+
+REGRESS = \
+	frames \
+	setting \
+	hashjoin \
+	parallel_hash \
+	tuplestore \
+	sort \
+	index_build \
+	hashagg
+
+TAP_TESTS = 1
+
+EXTRA_INSTALL = contrib/amcheck
+
+ifdef USE_PGXS
+PG_CONFIG = pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+else
+subdir = src/test/modules/test_tempfile
+top_builddir = ../../../..
+include $(top_builddir)/src/Makefile.global
+include $(top_srcdir)/contrib/contrib-global.mk
+endif

@@ -1,0 +1,54 @@
+# Copyright (c) 2026, PostgreSQL Global Development Group
+
+test_tempfile_sources = files(
+  'test_buffile.c',
+  'test_frames.c',
+  'test_tapes.c',
+  'test_tempfile.c',
+  'test_usage.c',
+)
+
+if host_system == 'windows'
+  test_tempfile_sources += rc_lib_gen.process(win32ver_rc, extra_args: [
+    '--NAME', 'test_tempfile',
+    '--FILEDESC', 'test_tempfile - test code for temporary file compression',])
+endif
+
+test_tempfile = shared_module('test_tempfile',
+  test_tempfile_sources,
+  kwargs: pg_test_mod_args,
+)
+test_install_libs += test_tempfile
+
+test_install_data += files(
+  'test_tempfile.control',
+  'test_tempfile--1.0.sql',
+)
+
+tests += {
+  'name': 'test_tempfile',
+  'sd': meson.current_source_dir(),
+  'bd': meson.current_build_dir(),
+  'regress': {
+    'sql': [
+      'frames',
+      'setting',
+      'hashjoin',
+      'parallel_hash',
+      'tuplestore',
+      'sort',
+      'index_build',
+      'hashagg',
+    ],
+  },
+  'tap': {
+    'tests': [
+      't/001_buffile.pl',
+      't/002_hashjoin.pl',
+      't/003_parallel_hash.pl',
+      't/004_tuplestore.pl',
+      't/005_sort.pl',
+      't/006_hashagg.pl',
+    ],
+  },
+}

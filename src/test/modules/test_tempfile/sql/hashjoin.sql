@@ -1,0 +1,39 @@
+SELECT NOT EXISTS (TABLE compression_methods) AS skip_test \gset
+\if :skip_test
+\quit
+\endif
+
+SET work_mem = '64kB';
+SET hash_mem_multiplier = 2;
+SET max_parallel_workers_per_gather = 0;
+SET enable_mergejoin = off;
+SET enable_nestloop = off;
+
+SELECT check_query('Hash Join', $$
+  SELECT a.t, b.t AS u FROM items a JOIN items b ON a.id = b.k
+$$);
+
+-- unmatched rows on both sides
+SELECT check_query('Hash Join', $$
+  SELECT a.t, b.t AS u FROM items a FULL JOIN items b ON a.id = b.k + 5000
+$$);
+
+-- An underestimate makes the number of batches grow, and rows be spilled again.
+SELECT check_query('Hash Join', $$
+  SELECT a.t, b.t AS u FROM items a JOIN items b ON a.id = b.k
+  WHERE b.id + 0 = b.id
+$$);
+
+-- rows longer than a frame
+SELECT check_query('Hash Join', $$
+  SELECT hashtext(a.t || b.t)
+  FROM (SELECT id, sometimes_long(id, t) AS t FROM items OFFSET 0) a
+    JOIN (SELECT k, sometimes_long(id, t) AS t FROM items OFFSET 0) b
+    ON a.id = b.k
+$$);
+
+-- rescans
+SELECT check_query('Hash Join', $$
+  SELECT (SELECT max(a.t || b.t) FROM items a JOIN items b ON a.id = b.k + g)
+  FROM generate_series(1, 2) g
+$$);

@@ -1,0 +1,313 @@
+/*-------------------------------------------------------------------------
+ *
+ * test_buffile.c
+ *	  Tests of compressed BufFiles.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  src/test/modules/test_tempfile/test_buffile.c
+ *
+ *-------------------------------------------------------------------------
+ */
+
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "storage/buffile.h"
+#include "storage/tempframe.h"
+#include "test_tempfile.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
+
+#define MAX_TRANSFER	(3 * COMPRESS_BLCKSZ)
+#define SEGMENT_SIZE	INT64CONST(0x40000000)
+
+/* A file, and what it ought to contain. */
+typedef struct BufFileModel
+{
+	pg_prng_state prng;
+	BufFile    *file;
+	char	   *data;
+	int64		size;
+	int64		pos;
+	char		buffer[MAX_TRANSFER];
+} BufFileModel;
+
+static int64
+current_position(BufFile *file)
+{
+	int			fileno;
+	pgoff_t		offset;
+
+	BufFileTell(file, &fileno, &offset);
+	EXPECT(offset >= 0 && offset < SEGMENT_SIZE);
+
+	return fileno * SEGMENT_SIZE + offset;
+}
+
+static void
+model_append(BufFileModel *model, int64 final_size)
+{
+	size_t		len = random_length(&model->prng, MAX_TRANSFER);
+
+	len = Min((int64) len, final_size - model->size);
+	random_data(&model->prng, model->data + model->size, len);
+
+	if (model->pos != model->size)
+		EXPECT(BufFileSeek(model->file, 0, 0, SEEK_END) == 0);
+	BufFileWrite(model->file, model->data + model->size, len);
+	model->pos = model->size += len;
+}
+
+static void
+model_read(BufFileModel *model)
+{
+	size_t		len = random_length(&model->prng, MAX_TRANSFER);
+	size_t		expected = Min((int64) len, model->size - model->pos);
+
+	EXPECT(BufFileRead(model->file, model->buffer, len) == expected);
+	EXPECT(memcmp(model->buffer, model->data + model->pos, expected) == 0);
+	model->pos += expected;
+}
+
+/* Seek near or far, and sometimes out of bounds. */
+static void
+model_seek(BufFileModel *model)
+{
+	int64		distance = random_length(&model->prng, model->size + 1);
+	int64		target = model->pos + (pg_prng_bool(&model->prng) ? distance : -distance);
+	int64		decoded = pgTempFrameUsage.frames_decoded;
+	int			result;
+
+	switch (pg_prng_uint64_range(&model->prng, 0, 2))
+	{
+		case 0:
+			result = BufFileSeek(model->file, 0, target, SEEK_SET);
+			break;
+		case 1:
+			result = BufFileSeek(model->file, 0, target - model->pos, SEEK_CUR);
+			break;
+		default:
+			result = BufFileSeekBlock(model->file, target / BLCKSZ);
+			target = target / BLCKSZ * BLCKSZ;
+			break;
+	}
+
+	EXPECT(result == (target >= 0 && target <= model->size ? 0 : EOF));
+	EXPECT(pgTempFrameUsage.frames_decoded == decoded);
+	if (result == 0)
+		model->pos = target;
+}
+
+/* Do a thousand random operations, or as many as it takes to fill the file. */
+static void
+model_run(BufFileModel *model, int64 final_size)
+{
+	for (int i = 0; i < 1000 || model->size < final_size; i++)
+	{
+		int			choice = pg_prng_uint64_range(&model->prng, 0, 2);
+
+		CHECK_FOR_INTERRUPTS();
+
+		if (choice == 0 && model->size < final_size)
+			model_append(model, final_size);
+		else if (choice == 1)
+			model_seek(model);
+		else
+			model_read(model);
+		EXPECT(current_position(model->file) == model->pos);
+	}
+
+	/* Finish with all of it, in order. */
+	EXPECT(BufFileSeek(model->file, 0, 0, SEEK_SET) == 0);
+	model->pos = 0;
+	while (model->pos < model->size)
+		model_read(model);
+	EXPECT(BufFileReadMaybeEOF(model->file, model->buffer, 1, true) == 0);
+}
+
+static BufFileModel *
+model_create(int64 seed, int64 size)
+{
+	BufFileModel *model = palloc0(sizeof(BufFileModel));
+
+	pg_prng_seed(&model->prng, seed);
+	model->data = palloc(size);
+
+	return model;
+}
+
+/*
+ * test_buffile_private(seed int8, size int8, small_frames bool) returns int8
+ *
+ * Compare a file with the model while it grows.  Returns its size on disk.
+ */
+PG_FUNCTION_INFO_V1(test_buffile_private);
+Datum
+test_buffile_private(PG_FUNCTION_ARGS)
+{
+	int64		size = PG_GETARG_INT64(1);
+	BufFileModel *model = model_create(PG_GETARG_INT64(0), size);
+	MemoryContext reserved = PG_GETARG_BOOL(2) ? reserve_all_frames() : NULL;
+	int64		stored;
+
+	model->file = BufFileCreateCompressedTemp(false);
+	model_run(model, size);
+	stored = BufFileSize(model->file);
+	BufFileClose(model->file);
+
+	if (reserved)
+		MemoryContextDelete(reserved);
+
+	PG_RETURN_INT64(stored);
+}
+
+/*
+ * test_buffile_shared(seed int8, size int8, frame_size int4) returns int8
+ *
+ * Likewise for a shared file, which is then reopened and compared again.
+ */
+PG_FUNCTION_INFO_V1(test_buffile_shared);
+Datum
+test_buffile_shared(PG_FUNCTION_ARGS)
+{
+	int64		size = PG_GETARG_INT64(1);
+	BufFileModel *model = model_create(PG_GETARG_INT64(0), size);
+	FileSet		fileset;
+	int64		stored;
+
+	FileSetInit(&fileset);
+
+	model->file = BufFileCreateCompressedFileSet(&fileset, "test",
+												 temp_file_compression,
+												 PG_GETARG_INT32(2));
+	model_run(model, size);
+	if (pg_prng_bool(&model->prng))
+	{
+		BufFileExportFileSet(model->file);
+		model_run(model, size);
+	}
+	BufFileClose(model->file);
+
+	model->file = BufFileOpenCompressedFileSet(&fileset, "test");
+	model->pos = 0;
+	model_run(model, size);
+	stored = BufFileSize(model->file);
+	BufFileClose(model->file);
+
+	FileSetDeleteAll(&fileset);
+
+	PG_RETURN_INT64(stored);
+}
+
+/*
+ * test_buffile_large(size int8, compressible bool) returns int8
+ *
+ * Write and read back a file too large for a model: one record over and over,
+ * stamped with its position.  Returns the file's size on disk.
+ */
+PG_FUNCTION_INFO_V1(test_buffile_large);
+Datum
+test_buffile_large(PG_FUNCTION_ARGS)
+{
+	int64		size = PG_GETARG_INT64(0);
+	const int	len = 2 * COMPRESS_BLCKSZ + 13;
+	char	   *record = palloc0(len);
+	char	   *buffer = palloc(len);
+	BufFile    *file = BufFileCreateCompressedTemp(false);
+	int64		pos;
+	int64		stored;
+
+	for (int i = 0; i < len && !PG_GETARG_BOOL(1); i++)
+		record[i] = (char) pg_prng_uint32(&pg_global_prng_state);
+
+	for (pos = 0; pos < size; pos += len)
+	{
+		CHECK_FOR_INTERRUPTS();
+		EXPECT(current_position(file) == pos);
+		memcpy(record, &pos, sizeof(pos));
+		BufFileWrite(file, record, len);
+	}
+
+	/* Read backward, with each kind of seek in turn. */
+	for (pos -= len; pos >= 0; pos -= len)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (pos % 2 == 0)
+			EXPECT(BufFileSeek(file, pos / SEGMENT_SIZE, pos % SEGMENT_SIZE,
+							   SEEK_SET) == 0);
+		else
+			EXPECT(BufFileSeek(file, 0, pos - current_position(file),
+							   SEEK_CUR) == 0);
+		BufFileReadExact(file, buffer, len);
+		memcpy(record, &pos, sizeof(pos));
+		EXPECT(memcmp(buffer, record, len) == 0);
+	}
+
+	stored = BufFileSize(file);
+	BufFileClose(file);
+
+	PG_RETURN_INT64(stored);
+}
+
+/* Run a statement in a subtransaction, and report its error as a notice. */
+#define EXPECT_ERROR(statement) \
+	do { \
+		MemoryContext context = CurrentMemoryContext; \
+		ResourceOwner owner = CurrentResourceOwner; \
+		ErrorData  *volatile error = NULL; \
+		\
+		BeginInternalSubTransaction(NULL); \
+		PG_TRY(); \
+		{ \
+			statement; \
+		} \
+		PG_CATCH(); \
+		{ \
+			MemoryContextSwitchTo(context); \
+			error = CopyErrorData(); \
+			FlushErrorState(); \
+		} \
+		PG_END_TRY(); \
+		RollbackAndReleaseCurrentSubTransaction(); \
+		MemoryContextSwitchTo(context); \
+		CurrentResourceOwner = owner; \
+		EXPECT(error != NULL); \
+		elog(NOTICE, "%s", error->message); \
+	} while (0)
+
+/*
+ * test_buffile_errors()
+ *
+ * Do what a compressed file does not allow.  temp_file_limit must be zero.
+ */
+PG_FUNCTION_INFO_V1(test_buffile_errors);
+Datum
+test_buffile_errors(PG_FUNCTION_ARGS)
+{
+	BufFile    *file = BufFileCreateCompressedTemp(false);
+	char	   *data = palloc0(COMPRESS_BLCKSZ);
+
+	BufFileWrite(file, data, 10);
+
+	/* These leave the file usable. */
+	EXPECT(BufFileSeek(file, 0, 9, SEEK_SET) == 0);
+	EXPECT_ERROR(BufFileWrite(file, data, 1));
+	EXPECT_ERROR(BufFileTruncateFileSet(file, 0, 0));
+	EXPECT_ERROR(BufFileReadExact(file, data, 2));
+	BufFileWrite(file, data, 1);
+
+	/* A failed write does not. */
+	EXPECT_ERROR(BufFileWrite(file, data, COMPRESS_BLCKSZ));
+	EXPECT_ERROR(BufFileWrite(file, data, 1));
+	EXPECT_ERROR(BufFileReadMaybeEOF(file, data, 1, true));
+	EXPECT(BufFileSeek(file, 0, 0, SEEK_SET) == 0);
+	EXPECT_ERROR(BufFileReadExact(file, data, 1));
+
+	BufFileClose(file);
+
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,201 @@
+/*-------------------------------------------------------------------------
+ *
+ * test_tapes.c
+ *	  Tests of compressed logical tapes.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  src/test/modules/test_tempfile/test_tapes.c
+ *
+ *-------------------------------------------------------------------------
+ */
+
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "storage/tempframe.h"
+#include "test_tempfile.h"
+#include "utils/logtape.h"
+#include "utils/memutils.h"
+
+#define MAX_TRANSFER	(3 * COMPRESS_BLCKSZ)
+#define TAPE_SIZE		(30 * COMPRESS_BLCKSZ)
+#define NUM_TAPES		5
+#define NUM_MARKS		4
+
+/* A tape, and what it ought to contain. */
+typedef struct TapeModel
+{
+	LogicalTape *tape;
+	size_t		size;
+	size_t		pos;
+	char		data[TAPE_SIZE];
+} TapeModel;
+
+static void
+model_write(pg_prng_state *prng, TapeModel *model)
+{
+	size_t		len = random_length(prng, MAX_TRANSFER);
+
+	len = Min(len, TAPE_SIZE - model->size);
+	random_data(prng, model->data + model->size, len);
+	LogicalTapeWrite(model->tape, model->data + model->size, len);
+	model->size += len;
+}
+
+static void
+model_read(pg_prng_state *prng, TapeModel *model)
+{
+	size_t		len = random_length(prng, MAX_TRANSFER);
+	size_t		expected = Min(len, model->size - model->pos);
+	char	   *buffer = palloc(len);
+
+	CHECK_FOR_INTERRUPTS();
+
+	EXPECT(LogicalTapeRead(model->tape, buffer, len) == expected);
+	EXPECT(memcmp(buffer, model->data + model->pos, expected) == 0);
+	model->pos += expected;
+	pfree(buffer);
+}
+
+/* Move about on a frozen tape. */
+static void
+model_wander(pg_prng_state *prng, TapeModel *model)
+{
+	int64		blocks[NUM_MARKS];
+	int			offsets[NUM_MARKS];
+	size_t		positions[NUM_MARKS] = {0};
+
+	for (int i = 0; i < NUM_MARKS; i++)
+		LogicalTapeTell(model->tape, &blocks[i], &offsets[i]);
+
+	for (int i = 0; i < 3000; i++)
+	{
+		int			mark = pg_prng_uint64_range(prng, 0, NUM_MARKS - 1);
+		int			choice = pg_prng_uint64_range(prng, 0, 199);
+
+		if (choice < 150)
+			model_read(prng, model);
+		else if (choice < 180)
+		{
+			size_t		len = random_length(prng, MAX_TRANSFER);
+			size_t		expected = Min(len, model->pos);
+
+			EXPECT(LogicalTapeBackspace(model->tape, len) == expected);
+			model->pos -= expected;
+		}
+		else if (choice < 189)
+		{
+			LogicalTapeTell(model->tape, &blocks[mark], &offsets[mark]);
+			positions[mark] = model->pos;
+		}
+		else if (choice < 198)
+		{
+			LogicalTapeSeek(model->tape, blocks[mark], offsets[mark]);
+			model->pos = positions[mark];
+		}
+		else
+		{
+			LogicalTapeRewindForRead(model->tape, 0);
+			model->pos = 0;
+		}
+	}
+}
+
+/*
+ * test_tapes(seed int8, preallocate bool, small_frames bool)
+ *
+ * Write several tapes, in random order.  Read them back while writing another
+ * one to the recycled blocks, and freeze that.
+ */
+PG_FUNCTION_INFO_V1(test_tapes);
+Datum
+test_tapes(PG_FUNCTION_ARGS)
+{
+	MemoryContext reserved = PG_GETARG_BOOL(2) ? reserve_all_frames() : NULL;
+	LogicalTapeSet *set = LogicalTapeSetCreate(PG_GETARG_BOOL(1), NULL, -1);
+	TapeModel  *inputs = palloc0(NUM_TAPES * sizeof(TapeModel));
+	TapeModel  *output = palloc0(sizeof(TapeModel));
+	int64		encoded = pgTempFrameUsage.frames_encoded;
+	pg_prng_state prng;
+
+	pg_prng_seed(&prng, PG_GETARG_INT64(0));
+
+	for (int i = 0; i < NUM_TAPES; i++)
+		inputs[i].tape = LogicalTapeCreate(set);
+	output->tape = LogicalTapeCreate(set);
+
+	/* Tape 0 stays empty. */
+	for (int i = 0; i < 50; i++)
+	{
+		TapeModel  *input = &inputs[pg_prng_uint64_range(&prng, 1, NUM_TAPES - 1)];
+
+		for (int n = random_length(&prng, 30); n > 0; n--)
+			model_write(&prng, input);
+	}
+
+	for (int i = 0; i < NUM_TAPES; i++)
+		LogicalTapeRewindForRead(inputs[i].tape, random_length(&prng, TAPE_SIZE));
+
+	for (int i = 0; i < NUM_TAPES; i++)
+	{
+		char		byte;
+
+		while (inputs[i].pos < inputs[i].size)
+		{
+			model_read(&prng, &inputs[pg_prng_uint64_range(&prng, 0, NUM_TAPES - 1)]);
+			model_write(&prng, output);
+		}
+		EXPECT(LogicalTapeRead(inputs[i].tape, &byte, 1) == 0);
+	}
+	for (int i = 0; i < NUM_TAPES; i++)
+		LogicalTapeClose(inputs[i].tape);
+
+	LogicalTapeFreeze(output->tape, NULL);
+	model_wander(&prng, output);
+	LogicalTapeClose(output->tape);
+	LogicalTapeSetClose(set);
+
+	EXPECT(pgTempFrameUsage.frames_encoded > encoded);
+
+	if (reserved)
+		MemoryContextDelete(reserved);
+
+	PG_RETURN_VOID();
+}
+
+/*
+ * test_merge_memory(ntapes int4, buffer_size int4) returns int8
+ *
+ * Return the memory that it takes to read from that many tapes at once.  A
+ * sort would need tens of gigabytes of input to reach its maximum order.
+ */
+PG_FUNCTION_INFO_V1(test_merge_memory);
+Datum
+test_merge_memory(PG_FUNCTION_ARGS)
+{
+	int			ntapes = PG_GETARG_INT32(0);
+	LogicalTape **tapes = palloc(ntapes * sizeof(LogicalTape *));
+	char	   *data = palloc0(COMPRESS_BLCKSZ);
+	Size		before = MemoryContextMemAllocated(CurrentMemoryContext, true);
+	LogicalTapeSet *set = LogicalTapeSetCreate(false, NULL, -1);
+	Size		after;
+
+	for (int i = 0; i < ntapes; i++)
+	{
+		tapes[i] = LogicalTapeCreate(set);
+		LogicalTapeWrite(tapes[i], data, COMPRESS_BLCKSZ);
+	}
+	for (int i = 0; i < ntapes; i++)
+	{
+		LogicalTapeRewindForRead(tapes[i], PG_GETARG_INT32(1));
+		EXPECT(LogicalTapeRead(tapes[i], data, 1) == 1);
+	}
+
+	after = MemoryContextMemAllocated(CurrentMemoryContext, true);
+	LogicalTapeSetClose(set);
+
+	PG_RETURN_INT64(after - before);
+}

@@ -1,0 +1,174 @@
+/* src/test/modules/test_tempfile/test_tempfile--1.0.sql */
+
+-- complain if script is sourced in psql, rather than via CREATE EXTENSION
+\echo Use "CREATE EXTENSION test_tempfile" to load this file. \quit
+
+CREATE FUNCTION test_frames(seed int8) RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_frame_reservations(fail bool) RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_buffile_private(seed int8, size int8, small_frames bool)
+	RETURNS int8 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_buffile_shared(seed int8, size int8, frame_size int4)
+	RETURNS int8 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_buffile_large(size int8, compressible bool)
+	RETURNS int8 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_buffile_errors() RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION temp_blocks_written() RETURNS int8
+	AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION frames_encoded() RETURNS int8
+	AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION frames_decoded() RETURNS int8
+	AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION watch_memory() RETURNS bool
+	AS 'MODULE_PATHNAME' LANGUAGE C PARALLEL SAFE;
+
+CREATE FUNCTION peak_memory() RETURNS int8
+	AS 'MODULE_PATHNAME' LANGUAGE C;
+
+-- Rows that lz4 brings to about 30%.  k is a permutation of id.
+CREATE TABLE items WITH (autovacuum_enabled = off) AS
+	SELECT id, id * 7919 % 20000 AS k,
+		repeat(left(encode(sha256(int4send(id)), 'hex'), 32), 4) COLLATE "C" AS t
+	FROM generate_series(0, 19999) id;
+ANALYZE items;
+
+-- A value of up to 200kB, which is many frames, for one id in a hundred.
+CREATE FUNCTION sometimes_long(id int, t text) RETURNS text
+	LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS
+$$ BEGIN RETURN repeat(t, CASE id % 100 WHEN 0 THEN id / 13 ELSE 1 END); END $$;
+
+CREATE VIEW compression_methods AS
+	SELECT method FROM pg_settings, unnest(enumvals) method
+	WHERE name = 'temp_file_compression' AND method <> 'none';
+
+-- Run a command without compression and then with each method.  Insist that
+-- it spills, that compression at least halves what it writes, that no more
+-- than max_decodes frames are decoded for each one encoded, and that the
+-- result stays the same.  Returns the first line of the result.
+CREATE FUNCTION check_command(command text, max_decodes float8 DEFAULT 1)
+	RETURNS text LANGUAGE plpgsql SET temp_file_compression = none AS
+$$
+DECLARE
+	method text;
+	expected text;
+	result text;
+	raw int8 := temp_blocks_written();
+	stored int8;
+	encoded int8;
+	decoded int8;
+BEGIN
+	EXECUTE command INTO STRICT expected;
+	raw := temp_blocks_written() - raw;
+	IF raw = 0 THEN
+		RAISE 'nothing was spilled';
+	END IF;
+
+	FOR method IN TABLE compression_methods LOOP
+		PERFORM set_config('temp_file_compression', method, true);
+		stored := temp_blocks_written();
+		encoded := frames_encoded();
+		decoded := frames_decoded();
+		EXECUTE command INTO STRICT result;
+		stored := temp_blocks_written() - stored;
+		encoded := frames_encoded() - encoded;
+		decoded := frames_decoded() - decoded;
+
+		IF result IS DISTINCT FROM expected THEN
+			RAISE '%: got "%" instead of "%"', method, result, expected;
+		ELSIF stored NOT BETWEEN 1 AND raw / 2 THEN
+			RAISE '%: wrote % blocks, against % without', method, stored, raw;
+		ELSIF decoded > max_decodes * encoded THEN
+			RAISE '%: decoded % frames, encoded %', method, decoded, encoded;
+		END IF;
+	END LOOP;
+
+	RETURN split_part(expected, E'\n', 1);
+END
+$$;
+
+-- Run a query, insisting that a plan node of the given type spills.  Returns
+-- the number of rows, a checksum of them, and what the executor decided.
+CREATE FUNCTION summarize_query(node text, query text, ordered bool)
+	RETURNS text LANGUAGE plpgsql AS
+$$
+DECLARE
+	plan jsonb;
+	summary text;
+BEGIN
+	EXECUTE 'EXPLAIN (ANALYZE, BUFFERS, TIMING OFF, FORMAT JSON) '
+		'CREATE TEMP TABLE query_result AS ' || query INTO plan;
+
+	PERFORM FROM jsonb_path_query(plan,
+		'strict $.** ? (@."Temp Written Blocks" > 0)') n
+	WHERE node = concat_ws(' ',
+		CASE WHEN (n->'Parallel Aware')::bool THEN 'Parallel' END,
+		n->>'Strategy', n->>'Node Type');
+	IF NOT FOUND THEN
+		RAISE 'no % node spilled: %', node, jsonb_pretty(plan);
+	END IF;
+
+	SELECT format(E'%s rows\n%s\n', count(*),
+		sum(hashtext(concat(CASE WHEN ordered THEN ctid END, r))))
+	INTO summary FROM query_result r;
+	DROP TABLE query_result;
+
+	-- With workers, the number of batches depends on timing.
+	RETURN summary || jsonb_path_query_array(plan,
+		'strict $.** ? (@.type() == "object").keyvalue() ? (@.key like_regex '
+		'"Node Type|Batches|Partitions|Sort Method").value ? '
+		'(@.type() == "string" || $serial == true)',
+		jsonb_build_object('serial',
+			NOT plan @? 'strict $.** ? (@."Workers Launched" > 0)'));
+END
+$$;
+
+CREATE FUNCTION check_query(node text, query text, ordered bool DEFAULT true,
+		max_decodes float8 DEFAULT 1)
+	RETURNS text LANGUAGE sql
+	RETURN check_command(format('SELECT summarize_query(%L, %L, %L)',
+		node, query, ordered), max_decodes);
+
+-- Read a cursor to its end, then backward, then jump about in it.  Returns
+-- the number of rows fetched and a checksum of them.
+CREATE FUNCTION scroll(query text) RETURNS text LANGUAGE plpgsql AS
+$$
+DECLARE
+	c refcursor;
+	r record;
+	n int := 0;
+	checksum int8 := 0;
+BEGIN
+	OPEN c SCROLL FOR EXECUTE query;
+	MOVE FORWARD ALL FROM c;
+	LOOP
+		FETCH PRIOR FROM c INTO r;
+		EXIT WHEN NOT FOUND;
+		n := n + 1;
+		checksum := hashtextextended(r::text, checksum);
+	END LOOP;
+	FOR i IN 1..100 LOOP
+		FETCH RELATIVE CASE i % 2 WHEN 1 THEN 150 ELSE -50 END FROM c INTO r;
+		n := n + FOUND::int;
+		checksum := hashtextextended(r::text, checksum);
+	END LOOP;
+	CLOSE c;
+	RETURN format(E'%s rows\n%s', n, checksum);
+END
+$$;
+
+CREATE FUNCTION test_tapes(seed int8, preallocate bool, small_frames bool)
+	RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_merge_memory(ntapes int4, buffer_size int4)
+	RETURNS int8 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;

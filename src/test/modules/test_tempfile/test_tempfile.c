@@ -1,0 +1,70 @@
+/*-------------------------------------------------------------------------
+ *
+ * test_tempfile.c
+ *	  Helpers for the tests of temporary file compression.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  src/test/modules/test_tempfile/test_tempfile.c
+ *
+ *-------------------------------------------------------------------------
+ */
+
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "port/pg_bitutils.h"
+#include "storage/tempframe.h"
+#include "test_tempfile.h"
+#include "utils/memutils.h"
+
+PG_MODULE_MAGIC;
+
+/*
+ * Choose a length from 0 to "max", with every order of magnitude as likely as
+ * any other.
+ */
+size_t
+random_length(pg_prng_state *prng, size_t max)
+{
+	int			bits = pg_prng_uint64_range(prng, 0, pg_ceil_log2_64(max + 1));
+
+	return pg_prng_uint64_range(prng, 0, Min(max, UINT64CONST(1) << bits));
+}
+
+/*
+ * Make up data: noise, or rows that differ from the one before in few bytes.
+ */
+void
+random_data(pg_prng_state *prng, char *data, size_t len)
+{
+	size_t		width = len;
+
+	if (pg_prng_uint64_range(prng, 0, 3) > 0)
+		width = 1 + random_length(prng, 500);
+
+	for (size_t i = 0; i < len; i++)
+	{
+		if (i < width || i % width % 16 == 5)
+			data[i] = (char) pg_prng_uint32(prng);
+		else
+			data[i] = data[i - width];
+	}
+}
+
+/*
+ * Make everyone else use small frames, until the result is deleted.
+ */
+MemoryContext
+reserve_all_frames(void)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext,
+												  "reserve_all_frames",
+												  ALLOCSET_SMALL_SIZES);
+
+	while (tempframe_reserve(context, 1) != NULL)
+		;
+
+	return context;
+}

@@ -1,0 +1,28 @@
+/*-------------------------------------------------------------------------
+ *
+ * test_tempfile.h
+ *	  Helpers for the tests of temporary file compression.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  src/test/modules/test_tempfile/test_tempfile.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef TEST_TEMPFILE_H
+#define TEST_TEMPFILE_H
+
+#include "common/pg_prng.h"
+
+#define EXPECT(condition) \
+	do { \
+		if (!(condition)) \
+			elog(ERROR, "%s:%d: expected %s", __FILE__, __LINE__, #condition); \
+	} while (0)
+
+extern size_t random_length(pg_prng_state *prng, size_t max);
+extern void random_data(pg_prng_state *prng, char *data, size_t len);
+extern MemoryContext reserve_all_frames(void);
+
+#endif							/* TEST_TEMPFILE_H */
