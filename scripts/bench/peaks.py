@@ -10,7 +10,7 @@ from bench import database, procfs
 
 
 class Peaks:
-    """The highest values seen; None for what cannot be seen from here."""
+    """The highest values seen; None for what was not seen."""
 
     def __init__(self, server: database.Server, backend_pid: int) -> None:
         self._server = server
@@ -19,8 +19,9 @@ class Peaks:
         self.memory_bytes: int | None = None
 
     def sample(self) -> None:
-        if self._server.temp_directory:
-            self.temp_bytes = max(self.temp_bytes or 0, _tree_size(self._server.temp_directory))
+        # A spill that falls between two samples is of unknown size, not empty.
+        if self._server.temp_directory and (size := _tree_size(self._server.temp_directory)):
+            self.temp_bytes = max(self.temp_bytes or 0, size)
         if self._server.is_local:
             query = "SELECT pid FROM pg_stat_activity WHERE %s IN (pid, leader_pid)"
             pids = database.fetch(self._server.control, query, self._pid)

@@ -59,7 +59,8 @@ def test_grid(places, work_dir, tmp_path):
     assert size[1, "zstd"] < size[1, "lz4"] < size[1, "none"] / 2
     for row in results:
         assert row.written_bytes == pytest.approx(row.temp_bytes, rel=0.01)
-        assert 0 < row.peak_temp_bytes_per_connection <= row.temp_bytes / row.connections
+        assert (row.peak_temp_bytes_per_connection or 0) <= row.temp_bytes / row.connections
+    assert any(row.peak_temp_bytes_per_connection for row in results)
     assert sum(row.cpu_seconds for row in results) > 0
 
     assert (tmp_path / "table.txt").read_text() in stdout
@@ -78,7 +79,8 @@ def test_every_generated_workload_spills(places, tmp_path):
     assert [row.workload for row in results if row.method == "none"] == expected
     for row in results:
         assert row.written_bytes >= 0.95 * row.temp_bytes > 0, row
-        assert row.peak_temp_bytes_per_connection > 0, row
+        if "cursor" in row.workload:  # Other files may come and go between two samples.
+            assert row.peak_temp_bytes_per_connection == row.temp_bytes, row
         assert row.peak_memory_bytes_per_connection > 0, row
 
 
