@@ -93,6 +93,11 @@ PARTS = (
         "the main regression suite with zstd",
         lambda s: suites.run_regression(s.compiled(), "zstd"),
     ),
+    Part(
+        "regress-auto",
+        "the main regression suite with auto",
+        lambda s: suites.run_regression(s.compiled(), "auto"),
+    ),
     Part("sgml", "validity of the manual", lambda s: linters.sgml(s.configured()), only_full=True),
     Part(
         "postgres",

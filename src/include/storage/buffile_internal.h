@@ -14,6 +14,7 @@
 #define BUFFILE_INTERNAL_H
 
 #include "storage/buffile.h"
+#include "storage/tempauto.h"
 #include "storage/tempcodec.h"
 
 /*
@@ -32,17 +33,68 @@ pg_noreturn extern void BufFileReportDamage(BufFile *file, int64 offset,
  */
 typedef struct FramedFile FramedFile;
 
-extern FramedFile *framedfile_create(BufFile *storage, TempCompression method,
-									 char *small_buffer);
-extern FramedFile *framedfile_create_shared(BufFile *storage,
-											TempCompression method,
-											uint64 stream, int frame_size);
-extern FramedFile *framedfile_open_shared(BufFile *storage, uint64 stream);
+/*
+ * What it takes to read or write within a frame.  This is kept inside the
+ * BufFile, because a hash join writes each row to a different file, and one
+ * more cache miss for each would be noticeable.
+ */
+typedef struct FramedCursor
+{
+	FramedFile *file;			/* NULL if the BufFile is not compressed */
+	char	   *next;			/* the byte at the current position */
+	uint32		readable;		/* bytes from there that may be read, */
+	uint32		writable;		/* or written; one of these is zero */
+} FramedCursor;
+
+extern void framedfile_create(FramedCursor *cursor, BufFile *storage,
+							  TempCompression method, char *small_buffer);
+extern void framedfile_create_shared(FramedCursor *cursor, BufFile *storage,
+									 TempCompression method, uint64 stream,
+									 int frame_size);
+extern void framedfile_open_shared(FramedCursor *cursor, BufFile *storage,
+								   uint64 stream);
 extern void framedfile_export(FramedFile *file);
 extern void framedfile_close(FramedFile *file);
-extern size_t framedfile_read(FramedFile *file, void *ptr, size_t size);
-extern void framedfile_write(FramedFile *file, const void *ptr, size_t size);
+extern size_t framedfile_read_slow(FramedFile *file, char *ptr, size_t size);
+extern void framedfile_write_slow(FramedFile *file, const char *ptr, size_t size);
 extern int	framedfile_seek(FramedFile *file, int64 offset, int whence);
 extern int64 framedfile_tell(FramedFile *file);
+
+/*
+ * Read from the current position.  Returns less than "size" only at the end.
+ */
+static inline size_t
+framedfile_read(FramedCursor *cursor, void *ptr, size_t size)
+{
+	const char *src = cursor->next;
+
+	if (unlikely(size >= cursor->readable))
+		return framedfile_read_slow(cursor->file, (char *) ptr, size);
+
+	cursor->next += size;
+	cursor->readable -= size;
+	memcpy(ptr, src, size);
+
+	return size;
+}
+
+/*
+ * Append to the file.  The current position must be the end.
+ */
+static inline void
+framedfile_write(FramedCursor *cursor, const void *ptr, size_t size)
+{
+	char	   *dst = cursor->next;
+
+	if (unlikely(size >= cursor->writable))
+	{
+		framedfile_write_slow(cursor->file, (const char *) ptr, size);
+		return;
+	}
+
+	cursor->next += size;
+	cursor->writable -= size;
+	memcpy(dst, ptr, size);
+}
 
 #endif							/* BUFFILE_INTERNAL_H */

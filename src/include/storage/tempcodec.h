@@ -18,7 +18,11 @@ typedef enum TempCompression
 	TEMP_COMPRESSION_NONE,
 	TEMP_COMPRESSION_LZ4,
 	TEMP_COMPRESSION_ZSTD,
+	TEMP_COMPRESSION_AUTO,		/* one of those, chosen for each frame */
 } TempCompression;
+
+/* The number of methods that a frame can have */
+#define NUM_TEMP_METHODS	(TEMP_COMPRESSION_ZSTD + 1)
 
 /* GUC parameter */
 extern PGDLLIMPORT int temp_file_compression;

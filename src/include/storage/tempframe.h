@@ -15,6 +15,7 @@
 
 #include "port/pg_crc32c.h"
 #include "storage/tempcodec.h"
+#include "storage/tempplanes.h"
 
 /*
  * The amount of data that goes into a frame, memory permitting.  Smaller
@@ -29,7 +30,8 @@
 typedef struct TempFrameHeader
 {
 	pg_crc32c	crc;			/* of TempFrameId, rest of header, payload */
-	unsigned	method:4,		/* TempCompression of the payload */
+	unsigned	method:3,		/* TempCompression of the payload */
+				planes:1,		/* is it split into planes and rest? */
 				length:28;		/* of the payload, in bytes */
 } TempFrameHeader;
 
@@ -48,6 +50,13 @@ typedef struct TempFrameId
 	int64		number;			/* which of its frames */
 } TempFrameId;
 
+/* Workspace that is kept for the life of the process.  Starts as zeroes. */
+typedef struct TempFrameSpace
+{
+	void	   *data;
+	size_t		size;
+} TempFrameSpace;
+
 /* The work done by this process. */
 typedef struct TempFrameUsage
 {
@@ -57,11 +66,19 @@ typedef struct TempFrameUsage
 
 extern PGDLLIMPORT TempFrameUsage pgTempFrameUsage;
 
+extern void *tempframe_space(TempFrameSpace *scratch, size_t size);
+
 extern uint64 tempframe_new_stream(void);
 extern char *tempframe_scratch(size_t size);
 extern const char *tempframe_encode(TempCompression method, TempFrameId id,
 									const void *data, size_t len,
 									size_t *stored_len);
+extern const char *tempframe_encode_planes(TempCompression method,
+										   TempFrameId id,
+										   const void *data, size_t len,
+										   const PlaneRows *rows, int width,
+										   bool compress_planes,
+										   size_t *stored_len);
 extern const char *tempframe_decode(TempFrameId id,
 									const char *frame, size_t stored_len,
 									void *data, size_t capacity, size_t *len);

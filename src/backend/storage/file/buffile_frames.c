@@ -44,13 +44,18 @@
 #include "postgres.h"
 
 #include "storage/buffile_internal.h"
-#include "storage/tempframe.h"
+#include "storage/tempencoder.h"
 #include "utils/memutils.h"
 
 #define FRAMES_PER_GROUP	256
 
-/* Limit on the number of decoded frames that one file keeps. */
-#define MAX_CACHED_FRAMES	512
+/*
+ * Limits on a file's cache of decoded data.  The first few entries hold whole
+ * frames.  Any more hold BLCKSZ bytes of one, which saves memory at the price
+ * of decoding that frame several times.
+ */
+#define WHOLE_CACHE_ENTRIES	16
+#define MAX_CACHE_ENTRIES	1024
 
 /* Data frames are numbered from zero up, and the others from -1 down. */
 #define FOOTER_FRAME			(-1)
@@ -76,38 +81,36 @@ typedef struct FramedFileFooter
 
 typedef struct FrameCacheEntry
 {
-	int64		number;			/* which frame */
+	int64		start;			/* position of the first byte */
+	int			len;			/* bytes used */
+	int			capacity;		/* bytes allocated */
 	uint64		last_used;		/* value of cache_clock at the time */
-	char	   *data;			/* frame_size bytes */
+	char	   *data;
 } FrameCacheEntry;
 
 struct FramedFile
 {
+	/*
+	 * Inline reads and writes only advance the cursor.  pos, size and
+	 * tail_len lag behind it until framedfile_catch_up() is called.
+	 */
+	FramedCursor *cursor;
+	char	   *cursor_start;	/* cursor->next when pos was set */
 	int64		pos;			/* current position */
 	int64		size;			/* amount of data, including the tail */
 
-	/*
-	 * The fast paths consult only the next two sets of fields.  The slow
-	 * paths zero tail_room and window_len while they work, so that whatever
-	 * is called after an error takes a slow path and notices.
-	 */
 	char	   *tail;			/* frame_size bytes, or NULL if not needed yet */
 	size_t		tail_len;		/* bytes used in it */
-	size_t		tail_room;		/* bytes available to the fast path */
-
-	const char *window;			/* the tail or cached frame being read */
-	int64		window_start;	/* position of its first byte */
-	int64		window_len;		/* bytes available to the fast path */
 
 	BufFile    *storage;		/* where the frames go */
 	MemoryContext context;		/* holds everything that we allocate */
-	TempCompression method;		/* for writing; reading obeys the frames */
+	TempEncoder encoder;		/* for writing; reading obeys the frames */
 	uint64		stream;			/* for TempFrameId */
 	int			frame_size;
 	bool		own_context;	/* is context from tempframe_reserve()? */
 	bool		borrowed_tail;	/* does tail belong to our caller? */
 	bool		needs_footer;	/* shared, and still being written? */
-	bool		busy;			/* in a slow path, or left one by an error? */
+	bool		busy;			/* at work, or stopped by an error? */
 
 	int64		nframes;		/* data frames on disk */
 	int64		stored_size;	/* where the next frame goes */
@@ -123,23 +126,26 @@ struct FramedFile
 	uint32	   *loaded_lengths;
 	int64		loaded_group;
 
-	/* Decoded frames; see framedfile_choose_entry() */
+	/* Decoded data; see framedfile_choose_entry() */
 	FrameCacheEntry *cache;
 	int			ncached;
 	uint64		cache_clock;
-	int64		bytes_decoded;	/* since the cache last grew */
+	int64		bytes_loaded;	/* since the cache last grew */
 	int64		bytes_read;		/* likewise */
 };
 
 static FramedFile *
-framedfile_alloc(MemoryContext context, BufFile *storage,
+framedfile_alloc(MemoryContext context, FramedCursor *cursor, BufFile *storage,
 				 TempCompression method, uint64 stream, int frame_size)
 {
 	FramedFile *file = MemoryContextAllocZero(context, sizeof(FramedFile));
 
+	memset(cursor, 0, sizeof(FramedCursor));
+	cursor->file = file;
+	file->cursor = cursor;
 	file->storage = storage;
 	file->context = context;
-	file->method = method;
+	tempencoder_init(&file->encoder, method);
 	file->stream = stream;
 	file->frame_size = frame_size;
 
@@ -161,7 +167,40 @@ framedfile_extend_array(FramedFile *file, void *array, int64 n,
 	return array;
 }
 
-/* Bracket any work that can fail. */
+static void
+framedfile_set_cursor(FramedFile *file, char *next, size_t readable,
+					  size_t writable)
+{
+	file->cursor->next = file->cursor_start = next;
+	file->cursor->readable = readable;
+	file->cursor->writable = writable;
+}
+
+/*
+ * Account for what was done through the cursor, and disable it.
+ */
+static void
+framedfile_catch_up(FramedFile *file)
+{
+	size_t		moved = file->cursor->next - file->cursor_start;
+
+	/* Inline writes always leave some room. */
+	if (file->cursor->writable > 0)
+	{
+		file->size += moved;
+		file->tail_len += moved;
+	}
+	else
+		file->bytes_read += moved;
+	file->pos += moved;
+
+	framedfile_set_cursor(file, NULL, 0, 0);
+}
+
+/*
+ * Begin work that can fail.  The caller clears "busy" if it succeeds.  If it
+ * doesn't, the cursor stays disabled, so that any further use comes here.
+ */
 static void
 framedfile_begin_work(FramedFile *file)
 {
@@ -170,32 +209,28 @@ framedfile_begin_work(FramedFile *file)
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot use temporary file after an earlier error"));
 
+	framedfile_catch_up(file);
 	file->busy = true;
-	file->tail_room = 0;
-	file->window_len = 0;
-}
-
-static void
-framedfile_end_work(FramedFile *file)
-{
-	file->busy = false;
-	if (file->tail != NULL)
-		file->tail_room = file->frame_size - file->tail_len;
 }
 
 /*
  * Append a frame to the file on disk, and return where it went.
  */
 static FrameExtent
-framedfile_store(FramedFile *file, TempCompression method, int64 number,
-				 const void *data, size_t len)
+framedfile_store(FramedFile *file, int64 number, const void *data, size_t len)
 {
 	TempFrameId id = {file->stream, number};
 	FrameExtent extent;
 	const char *frame;
 	size_t		stored_len;
 
-	frame = tempframe_encode(method, id, data, len, &stored_len);
+	/* Only data frames should teach the encoder anything. */
+	if (number >= 0)
+		frame = tempencoder_encode(&file->encoder, id, data, len, &stored_len);
+	else
+		frame = tempframe_encode(number == FOOTER_FRAME ?
+								 TEMP_COMPRESSION_NONE : file->encoder.method,
+								 id, data, len, &stored_len);
 	BufFileWriteStored(file->storage, frame, stored_len, file->stored_size);
 
 	extent.offset = file->stored_size;
@@ -241,8 +276,7 @@ framedfile_store_directory(FramedFile *file)
 	file->directories = framedfile_extend_array(file, file->directories, group,
 												sizeof(FrameExtent));
 	file->directories[group] =
-		framedfile_store(file, file->method, DIRECTORY_FRAME(group),
-						 file->open_lengths,
+		framedfile_store(file, DIRECTORY_FRAME(group), file->open_lengths,
 						 framedfile_group_size(file, group) * sizeof(uint32));
 	file->ngroups++;
 
@@ -258,7 +292,7 @@ framedfile_store_data(FramedFile *file, const char *data, size_t len)
 	file->open_lengths = framedfile_extend_array(file, file->open_lengths,
 												 index, sizeof(uint32));
 	file->open_lengths[index] =
-		framedfile_store(file, file->method, file->nframes, data, len).length;
+		framedfile_store(file, file->nframes, data, len).length;
 	file->nframes++;
 
 	if (index == FRAMES_PER_GROUP - 1)
@@ -312,13 +346,13 @@ framedfile_locate(FramedFile *file, int64 number)
 }
 
 /*
- * Choose the cache entry to decode another frame into.
+ * Choose the cache entry to load more data into.
  *
  * One entry is enough for a sequential scan.  But a tuplestore can have many
  * read pointers that take turns a row at a time, and a backward scan goes to
  * and fro across each frame boundary.  Instead of having callers predict
- * their needs, we add an entry whenever we find that we are decoding more
- * than twice as much as is being read.
+ * their needs, we add an entry whenever we find that we are loading more than
+ * twice as much as is being read.
  */
 static FrameCacheEntry *
 framedfile_choose_entry(FramedFile *file)
@@ -326,15 +360,18 @@ framedfile_choose_entry(FramedFile *file)
 	FrameCacheEntry *entry;
 
 	if (file->ncached == 0 ||
-		(file->ncached < MAX_CACHED_FRAMES &&
-		 file->bytes_decoded > 2 * file->bytes_read + file->frame_size))
+		(file->ncached < MAX_CACHE_ENTRIES &&
+		 file->bytes_loaded > 2 * file->bytes_read + file->frame_size))
 	{
 		file->cache = framedfile_extend_array(file, file->cache, file->ncached,
 											  sizeof(FrameCacheEntry));
 		entry = &file->cache[file->ncached];
-		entry->data = MemoryContextAlloc(file->context, file->frame_size);
+		entry->capacity = file->frame_size;
+		if (file->ncached >= WHOLE_CACHE_ENTRIES)
+			entry->capacity = Min(entry->capacity, BLCKSZ);
+		entry->data = MemoryContextAlloc(file->context, entry->capacity);
 		file->ncached++;
-		file->bytes_decoded = 0;
+		file->bytes_loaded = 0;
 		file->bytes_read = 0;
 		return entry;
 	}
@@ -349,50 +386,68 @@ framedfile_choose_entry(FramedFile *file)
 }
 
 /*
- * Return the data of a stored frame, which is "len" bytes long.
+ * Return a cache entry that covers the current position, which is on disk.
  */
-static const char *
-framedfile_get_frame(FramedFile *file, int64 number, size_t len)
+static FrameCacheEntry *
+framedfile_get_entry(FramedFile *file)
 {
-	FrameCacheEntry *entry = NULL;
+	static TempFrameSpace scratch;
+	FrameCacheEntry *entry;
+	FrameExtent extent;
+	int64		number;
+	int			frame_len;
 
-	for (int i = 0; i < file->ncached && entry == NULL; i++)
+	for (int i = 0; i < file->ncached; i++)
 	{
-		if (file->cache[i].number == number)
-			entry = &file->cache[i];
+		entry = &file->cache[i];
+		if ((uint64) (file->pos - entry->start) < (uint64) entry->len)
+			return entry;
 	}
 
-	if (entry == NULL)
-	{
-		entry = framedfile_choose_entry(file);
-		framedfile_fetch(file, number, framedfile_locate(file, number),
-						 entry->data, len);
-		entry->number = number;
-		file->bytes_decoded += len;
-	}
-	entry->last_used = ++file->cache_clock;
+	number = file->pos / file->frame_size;
+	extent = framedfile_locate(file, number);
 
-	return entry->data;
+	entry = framedfile_choose_entry(file);
+	entry->start = number * file->frame_size;
+	entry->len = frame_len = Min(file->size - entry->start, file->frame_size);
+
+	if (frame_len <= entry->capacity)
+		framedfile_fetch(file, number, extent, entry->data, frame_len);
+	else
+	{
+		char	   *frame_data = tempframe_space(&scratch, frame_len);
+		int			skip = file->pos - entry->start;
+
+		skip -= skip % entry->capacity;
+		entry->start += skip;
+		entry->len = Min(frame_len - skip, entry->capacity);
+		framedfile_fetch(file, number, extent, frame_data, frame_len);
+		memcpy(entry->data, frame_data + skip, entry->len);
+	}
+	file->bytes_loaded += entry->len;
+
+	return entry;
 }
 
 /*
- * Make the window cover the current position, which must not be the end.
+ * Return the data at the current position, which must not be the end, and set
+ * *len to how much of it there is in one piece.
  */
-static void
-framedfile_move_window(FramedFile *file)
+static char *
+framedfile_get_data(FramedFile *file, size_t *len)
 {
-	int64		number = file->pos / file->frame_size;
-	int64		start = number * file->frame_size;
-	int64		len = Min(file->size - start, file->frame_size);
+	FrameCacheEntry *entry;
 
-	framedfile_begin_work(file);
-	if (number < file->nframes)
-		file->window = framedfile_get_frame(file, number, len);
-	else
-		file->window = file->tail;
-	file->window_start = start;
-	file->window_len = len;
-	framedfile_end_work(file);
+	if (file->size - file->pos <= (int64) file->tail_len)
+	{
+		*len = file->size - file->pos;
+		return file->tail + (file->tail_len - *len);
+	}
+
+	entry = framedfile_get_entry(file);
+	entry->last_used = ++file->cache_clock;
+	*len = entry->start + entry->len - file->pos;
+	return entry->data + (file->pos - entry->start);
 }
 
 /*
@@ -401,8 +456,9 @@ framedfile_move_window(FramedFile *file)
  * small_buffer is BLCKSZ bytes that we may use until the file is closed.  If
  * full-size frames can't be had, writing needs no other buffer.
  */
-FramedFile *
-framedfile_create(BufFile *storage, TempCompression method, char *small_buffer)
+void
+framedfile_create(FramedCursor *cursor, BufFile *storage,
+				  TempCompression method, char *small_buffer)
 {
 	MemoryContext reserved = tempframe_reserve(CurrentMemoryContext, 1);
 	uint64		stream = tempframe_new_stream();
@@ -410,51 +466,47 @@ framedfile_create(BufFile *storage, TempCompression method, char *small_buffer)
 
 	if (reserved != NULL)
 	{
-		file = framedfile_alloc(reserved, storage, method, stream,
+		file = framedfile_alloc(reserved, cursor, storage, method, stream,
 								COMPRESS_BLCKSZ);
 		file->own_context = true;
 	}
 	else
 	{
-		file = framedfile_alloc(CurrentMemoryContext, storage, method, stream,
-								BLCKSZ);
+		file = framedfile_alloc(CurrentMemoryContext, cursor, storage, method,
+								stream, BLCKSZ);
 		file->tail = small_buffer;
 		file->borrowed_tail = true;
 	}
-
-	return file;
 }
 
 /*
  * Set up a file for framedfile_open_shared() to open, with the same "stream".
  */
-FramedFile *
-framedfile_create_shared(BufFile *storage, TempCompression method,
-						 uint64 stream, int frame_size)
+void
+framedfile_create_shared(FramedCursor *cursor, BufFile *storage,
+						 TempCompression method, uint64 stream, int frame_size)
 {
 	FramedFile *file;
 
 	Assert(frame_size > 0 && frame_size <= TEMPFRAME_MAX_LENGTH);
 
-	file = framedfile_alloc(CurrentMemoryContext, storage, method, stream,
-							frame_size);
+	file = framedfile_alloc(CurrentMemoryContext, cursor, storage, method,
+							stream, frame_size);
 	file->needs_footer = true;
-
-	return file;
 }
 
 /*
  * Open a shared file for reading.
  */
-FramedFile *
-framedfile_open_shared(BufFile *storage, uint64 stream)
+void
+framedfile_open_shared(FramedCursor *cursor, BufFile *storage, uint64 stream)
 {
 	FramedFile *file;
 	FramedFileFooter footer;
 	FrameExtent extent;
 	size_t		list_size;
 
-	file = framedfile_alloc(CurrentMemoryContext, storage,
+	file = framedfile_alloc(CurrentMemoryContext, cursor, storage,
 							TEMP_COMPRESSION_NONE, stream, 0);
 	file->stored_size = BufFileSize(storage);
 
@@ -475,8 +527,6 @@ framedfile_open_shared(BufFile *storage, uint64 stream)
 		framedfile_fetch(file, DIRECTORY_LIST_FRAME, footer.directory_list,
 						 file->directories, list_size);
 	}
-
-	return file;
 }
 
 /*
@@ -500,15 +550,13 @@ framedfile_export(FramedFile *file)
 
 	if (file->ngroups > 0)
 		footer.directory_list =
-			framedfile_store(file, TEMP_COMPRESSION_NONE, DIRECTORY_LIST_FRAME,
-							 file->directories,
+			framedfile_store(file, DIRECTORY_LIST_FRAME, file->directories,
 							 file->ngroups * sizeof(FrameExtent));
 
-	framedfile_store(file, TEMP_COMPRESSION_NONE, FOOTER_FRAME,
-					 &footer, sizeof(footer));
-	file->needs_footer = false;
+	framedfile_store(file, FOOTER_FRAME, &footer, sizeof(footer));
 
-	framedfile_end_work(file);
+	file->needs_footer = false;
+	file->busy = false;
 }
 
 /*
@@ -542,57 +590,42 @@ framedfile_close(FramedFile *file)
 	pfree(file);
 }
 
-static pg_noinline size_t
+size_t
 framedfile_read_slow(FramedFile *file, char *ptr, size_t size)
 {
 	size_t		nread = 0;
+	char	   *data = NULL;
+	size_t		available = 0;
 
-	/* A file that has failed must not appear to be at its end, either. */
 	framedfile_begin_work(file);
-	framedfile_end_work(file);
 
 	while (nread < size && file->pos < file->size)
 	{
-		int64		offset;
 		size_t		n;
 
-		framedfile_move_window(file);
-		offset = file->pos - file->window_start;
-		n = Min((size_t) (file->window_len - offset), size - nread);
+		data = framedfile_get_data(file, &available);
+		n = Min(available, size - nread);
+		memcpy(ptr + nread, data, n);
 
-		memcpy(ptr + nread, file->window + offset, n);
+		data += n;
+		available -= n;
 		file->pos += n;
 		file->bytes_read += n;
 		nread += n;
 	}
 
+	framedfile_set_cursor(file, data, available, 0);
+	file->busy = false;
+
 	return nread;
 }
 
-/*
- * Read from the current position.  Returns less than "size" only at the end.
- */
-size_t
-framedfile_read(FramedFile *file, void *ptr, size_t size)
-{
-	int64		offset = file->pos - file->window_start;
-
-	if (unlikely(offset < 0 || offset >= file->window_len ||
-				 size > (size_t) (file->window_len - offset)))
-		return framedfile_read_slow(file, ptr, size);
-
-	file->pos += size;
-	file->bytes_read += size;
-	memcpy(ptr, file->window + offset, size);
-
-	return size;
-}
-
-static pg_noinline void
+void
 framedfile_write_slow(FramedFile *file, const char *ptr, size_t size)
 {
 	size_t		frame_size = file->frame_size;
 
+	framedfile_catch_up(file);
 	if (file->pos != file->size)
 		elog(ERROR, "cannot overwrite data in a compressed temporary file");
 
@@ -626,28 +659,10 @@ framedfile_write_slow(FramedFile *file, const char *ptr, size_t size)
 		size -= n;
 	}
 
-	framedfile_end_work(file);
-}
-
-/*
- * Append to the file.  The current position must be the end.
- */
-void
-framedfile_write(FramedFile *file, const void *ptr, size_t size)
-{
-	char	   *dest;
-
-	if (unlikely(size >= file->tail_room || file->pos != file->size))
-	{
-		framedfile_write_slow(file, ptr, size);
-		return;
-	}
-
-	dest = file->tail + file->tail_len;
-	file->tail_len += size;
-	file->tail_room -= size;
-	file->pos = file->size += size;
-	memcpy(dest, ptr, size);
+	if (file->tail != NULL)
+		framedfile_set_cursor(file, file->tail + file->tail_len,
+							  0, frame_size - file->tail_len);
+	file->busy = false;
 }
 
 /*
@@ -658,6 +673,8 @@ framedfile_write(FramedFile *file, const void *ptr, size_t size)
 int
 framedfile_seek(FramedFile *file, int64 offset, int whence)
 {
+	framedfile_catch_up(file);
+
 	switch (whence)
 	{
 		case SEEK_SET:
@@ -683,5 +700,5 @@ framedfile_seek(FramedFile *file, int64 offset, int whence)
 int64
 framedfile_tell(FramedFile *file)
 {
-	return file->pos;
+	return file->pos + (file->cursor->next - file->cursor_start);
 }

@@ -36,7 +36,8 @@
 
 #include "postgres.h"
 
-#include "storage/tempframe.h"
+#include "miscadmin.h"
+#include "storage/tempencoder.h"
 #include "utils/logtape_internal.h"
 #include "utils/memutils.h"
 
@@ -47,11 +48,17 @@
 #define SMALL_FRAME_SIZE	(BLCKSZ / 2)
 
 /*
- * The number of frame buffers to reserve for a sort.  Those of a merge are
- * normally taken out of the tapes' read buffers, but a merge of the minimum
- * order can be run with read buffers too small for that.
+ * The number of frame buffers that a merge of the minimum order needs.  They
+ * are taken out of the tapes' read buffers, so a sort needs a reservation
+ * only if work_mem is too small for that.
  */
 #define SORT_FRAME_BUFFERS	8
+
+/*
+ * Only grouping sets write to more tapes than this at once.  They can write
+ * to any number, so the extra ones get frames of half the small size.
+ */
+#define MANY_WRITERS		1024
 
 struct FramedTapeSet
 {
@@ -64,7 +71,10 @@ struct FramedTapeSet
 	int			frame_size;		/* its size */
 	FramedTape *writer;			/* the tape that has it, or NULL */
 
-	/* Memory taken by frame buffers */
+	/* If concurrent, the number of tapes that have a write buffer */
+	int			nwriters;
+
+	/* Memory taken by the tapes' own frame buffers */
 	Size		memory;
 	Size		peak_memory;
 };
@@ -92,6 +102,7 @@ struct FramedTape
 {
 	FramedTapeSet *set;
 	LogicalTape *storage;
+	TempEncoder encoder;
 	uint64		stream;			/* for TempFrameId */
 	int64		nframes;		/* frames stored */
 	int			frame_size;		/* most data that any of them holds */
@@ -146,13 +157,12 @@ framedtape_set_peak_memory(FramedTapeSet *set)
 	return set->peak_memory;
 }
 
-static char *
-framedtape_alloc_buffer(FramedTapeSet *set, MemoryContext context, int size)
+static void
+framedtape_alloc_buffer(FramedTape *tape, MemoryContext context)
 {
-	set->memory += size;
-	set->peak_memory = Max(set->peak_memory, set->memory);
-
-	return MemoryContextAlloc(context, size);
+	tape->current.data = MemoryContextAlloc(context, tape->frame_size);
+	tape->set->memory += tape->frame_size;
+	tape->set->peak_memory = Max(tape->set->peak_memory, tape->set->memory);
 }
 
 static void
@@ -161,23 +171,9 @@ framedtape_free_buffer(FramedTape *tape, TapeFrame *frame)
 	if (frame->data == NULL)
 		return;
 
-	tape->set->memory -= tape->frame_size;
 	pfree(frame->data);
 	frame->data = NULL;
-}
-
-/*
- * Allocate a write buffer, and return its size in *frame_size.  It is of full
- * size if "reserved", the result of tempframe_reserve(), permits.
- */
-static char *
-framedtape_alloc_write_buffer(FramedTapeSet *set, MemoryContext reserved,
-							  int *frame_size)
-{
-	*frame_size = reserved ? COMPRESS_BLCKSZ : SMALL_FRAME_SIZE;
-
-	return framedtape_alloc_buffer(set, reserved ? reserved : set->context,
-								   *frame_size);
+	tape->set->memory -= tape->frame_size;
 }
 
 /*
@@ -194,9 +190,9 @@ framedtape_flush(FramedTape *tape)
 	if (tape->current.len == 0)
 		return;
 
-	frame = tempframe_encode(tape->set->method, id,
-							 tape->current.data, tape->current.len,
-							 &stored_len);
+	frame = tempencoder_encode(&tape->encoder, id,
+							   tape->current.data, tape->current.len,
+							   &stored_len);
 	length_word = stored_len;
 	LogicalTapeWrite(tape->storage, frame, stored_len);
 	LogicalTapeWrite(tape->storage, &length_word, sizeof(length_word));
@@ -211,16 +207,20 @@ framedtape_flush(FramedTape *tape)
 static void
 framedtape_release_write_buffer(FramedTape *tape)
 {
-	if (tape->set->writer == tape)
-	{
-		tape->set->writer = NULL;
-		tape->current.data = NULL;
-	}
-	framedtape_free_buffer(tape, &tape->current);
+	if (tape->current.data == NULL)
+		return;
 
-	if (tape->reserved != NULL)
-		MemoryContextDelete(tape->reserved);
-	tape->reserved = NULL;
+	if (tape->set->concurrent)
+	{
+		framedtape_free_buffer(tape, &tape->current);
+		if (tape->reserved != NULL)
+			MemoryContextDelete(tape->reserved);
+		tape->set->nwriters--;
+		return;
+	}
+
+	tape->set->writer = NULL;
+	tape->current.data = NULL;
 }
 
 static void
@@ -231,18 +231,26 @@ framedtape_acquire_write_buffer(FramedTape *tape)
 	if (set->concurrent)
 	{
 		tape->reserved = tempframe_reserve(set->context, 1);
-		tape->current.data =
-			framedtape_alloc_write_buffer(set, tape->reserved, &tape->frame_size);
+		if (tape->reserved != NULL)
+			tape->frame_size = COMPRESS_BLCKSZ;
+		else if (set->nwriters < MANY_WRITERS)
+			tape->frame_size = SMALL_FRAME_SIZE;
+		else
+			tape->frame_size = SMALL_FRAME_SIZE / 2;
+		framedtape_alloc_buffer(tape, tape->reserved ? tape->reserved : set->context);
+		set->nwriters++;
 		return;
 	}
 
 	if (set->buffer == NULL)
 	{
-		MemoryContext reserved = tempframe_reserve(set->context,
-												   SORT_FRAME_BUFFERS);
-
-		set->buffer = framedtape_alloc_write_buffer(set, reserved,
-													&set->frame_size);
+		/* A reservation ends with the set's context. */
+		if (work_mem >= SORT_FRAME_BUFFERS * (COMPRESS_BLCKSZ / 1024) ||
+			tempframe_reserve(set->context, SORT_FRAME_BUFFERS) != NULL)
+			set->frame_size = COMPRESS_BLCKSZ;
+		else
+			set->frame_size = SMALL_FRAME_SIZE;
+		set->buffer = MemoryContextAlloc(set->context, set->frame_size);
 	}
 	if (set->writer != NULL)
 	{
@@ -307,8 +315,7 @@ framedtape_load(FramedTape *tape, int64 number)
 		LogicalTapeTell(tape->storage, &frame->start.block, &frame->start.offset);
 	}
 	if (frame->data == NULL)
-		frame->data = framedtape_alloc_buffer(tape->set, tape->set->context,
-											  tape->frame_size);
+		framedtape_alloc_buffer(tape, tape->set->context);
 
 	framedtape_read_storage(tape, &header, sizeof(header));
 	stored_len = sizeof(header) + header.length;
@@ -391,6 +398,7 @@ framedtape_create(FramedTapeSet *set, LogicalTape *storage)
 
 	tape->set = set;
 	tape->storage = storage;
+	tempencoder_init(&tape->encoder, set->method);
 	tape->stream = tempframe_new_stream();
 	tape->writing = true;
 	tape->current.number = -1;
@@ -417,7 +425,8 @@ framedtape_import(FramedTapeSet *set, LogicalTape *storage,
 }
 
 /*
- * The remaining functions implement their namesakes in logtape.c.
+ * The remaining functions implement their namesakes in logtape.c.  Reading and
+ * writing are done for every tuple, so their common cases are kept apart.
  */
 
 void
@@ -431,14 +440,12 @@ framedtape_close(FramedTape *tape)
 	pfree(tape);
 }
 
-void
-framedtape_write(FramedTape *tape, const void *ptr, size_t size)
+static pg_noinline void
+framedtape_write_slow(FramedTape *tape, const void *ptr, size_t size)
 {
 	TapeFrame  *frame = &tape->current;
 
-	Assert(tape->writing);
-
-	if (unlikely(frame->data == NULL))
+	if (frame->data == NULL)
 		framedtape_acquire_write_buffer(tape);
 
 	while (size > 0)
@@ -450,8 +457,25 @@ framedtape_write(FramedTape *tape, const void *ptr, size_t size)
 		ptr = (const char *) ptr + n;
 		size -= n;
 
-		if (unlikely(frame->len == tape->frame_size))
+		if (frame->len == tape->frame_size)
 			framedtape_flush(tape);
+	}
+}
+
+void
+framedtape_write(FramedTape *tape, const void *ptr, size_t size)
+{
+	TapeFrame  *frame = &tape->current;
+	int			len = frame->len;
+
+	Assert(tape->writing);
+
+	if (unlikely(frame->data == NULL || size >= (size_t) (tape->frame_size - len)))
+		framedtape_write_slow(tape, ptr, size);
+	else
+	{
+		frame->len += size;
+		memcpy(frame->data + len, ptr, size);
 	}
 }
 
@@ -499,19 +523,17 @@ framedtape_freeze(FramedTape *tape, TapeShare *share)
 	}
 }
 
-size_t
-framedtape_read(FramedTape *tape, void *ptr, size_t size)
+static pg_noinline size_t
+framedtape_read_slow(FramedTape *tape, void *ptr, size_t size)
 {
 	TapeFrame  *frame = &tape->current;
 	size_t		nread = 0;
-
-	Assert(!tape->writing);
 
 	while (nread < size)
 	{
 		size_t		n;
 
-		if (unlikely(tape->pos == frame->len))
+		if (tape->pos == frame->len)
 		{
 			int64		next = frame->number + 1;
 
@@ -531,6 +553,22 @@ framedtape_read(FramedTape *tape, void *ptr, size_t size)
 	}
 
 	return nread;
+}
+
+size_t
+framedtape_read(FramedTape *tape, void *ptr, size_t size)
+{
+	int			pos = tape->pos;
+
+	Assert(!tape->writing);
+
+	if (unlikely(size >= (size_t) (tape->current.len - pos)))
+		return framedtape_read_slow(tape, ptr, size);
+
+	tape->pos += size;
+	memcpy(ptr, tape->current.data + pos, size);
+
+	return size;
 }
 
 size_t

@@ -6,7 +6,10 @@ MODULE_big = test_tempfile
 OBJS = \
 	$(WIN32RES) \
 	test_buffile.o \
+	test_encoder.o \
 	test_frames.o \
+	test_planes.o \
+	test_policy.o \
 	test_tapes.o \
 	test_tempfile.o \
 	test_usage.o
@@ -22,7 +25,10 @@ REGRESS = \
 	tuplestore \
 	sort \
 	index_build \
-	hashagg
+	hashagg \
+	planes \
+	encoder \
+	policy
 
 TAP_TESTS = 1
 

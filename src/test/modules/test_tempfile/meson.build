@@ -2,7 +2,10 @@
 
 test_tempfile_sources = files(
   'test_buffile.c',
+  'test_encoder.c',
   'test_frames.c',
+  'test_planes.c',
+  'test_policy.c',
   'test_tapes.c',
   'test_tempfile.c',
   'test_usage.c',
@@ -39,6 +42,9 @@ tests += {
       'sort',
       'index_build',
       'hashagg',
+      'planes',
+      'encoder',
+      'policy',
     ],
   },
   'tap': {
@@ -49,6 +55,7 @@ tests += {
       't/004_tuplestore.pl',
       't/005_sort.pl',
       't/006_hashagg.pl',
+      't/007_auto.pl',
     ],
   },
 }

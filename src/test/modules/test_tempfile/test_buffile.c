@@ -40,7 +40,7 @@ static int64
 current_position(BufFile *file)
 {
 	int			fileno;
-	pgoff_t		offset;
+	pgoff_t		offset = 0;
 
 	BufFileTell(file, &fileno, &offset);
 	EXPECT(offset >= 0 && offset < SEGMENT_SIZE);

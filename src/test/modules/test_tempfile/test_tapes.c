@@ -105,7 +105,7 @@ model_wander(pg_prng_state *prng, TapeModel *model)
 }
 
 /*
- * test_tapes(seed int8, preallocate bool, small_frames bool)
+ * test_tapes(seed int8, small_frames bool, preallocate bool)
  *
  * Write several tapes, in random order.  Read them back while writing another
  * one to the recycled blocks, and freeze that.
@@ -114,8 +114,8 @@ PG_FUNCTION_INFO_V1(test_tapes);
 Datum
 test_tapes(PG_FUNCTION_ARGS)
 {
-	MemoryContext reserved = PG_GETARG_BOOL(2) ? reserve_all_frames() : NULL;
-	LogicalTapeSet *set = LogicalTapeSetCreate(PG_GETARG_BOOL(1), NULL, -1);
+	MemoryContext reserved = PG_GETARG_BOOL(1) ? reserve_all_frames() : NULL;
+	LogicalTapeSet *set = LogicalTapeSetCreate(PG_GETARG_BOOL(2), NULL, -1);
 	TapeModel  *inputs = palloc0(NUM_TAPES * sizeof(TapeModel));
 	TapeModel  *output = palloc0(sizeof(TapeModel));
 	int64		encoded = pgTempFrameUsage.frames_encoded;

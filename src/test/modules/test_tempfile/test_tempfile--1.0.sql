@@ -50,7 +50,7 @@ $$ BEGIN RETURN repeat(t, CASE id % 100 WHEN 0 THEN id / 13 ELSE 1 END); END $$;
 
 CREATE VIEW compression_methods AS
 	SELECT method FROM pg_settings, unnest(enumvals) method
-	WHERE name = 'temp_file_compression' AND method <> 'none';
+	WHERE name = 'temp_file_compression' AND method NOT IN ('none', 'auto');
 
 -- Run a command without compression and then with each method.  Insist that
 -- it spills, that compression at least halves what it writes, that no more
@@ -113,7 +113,9 @@ BEGIN
 		'strict $.** ? (@."Temp Written Blocks" > 0)') n
 	WHERE node = concat_ws(' ',
 		CASE WHEN (n->'Parallel Aware')::bool THEN 'Parallel' END,
-		n->>'Strategy', n->>'Node Type');
+		n->>'Strategy', n->>'Node Type')
+	AND (n->'Temp Written Blocks')::int8 > (SELECT coalesce(sum(child::int8), 0)
+		FROM jsonb_path_query(n, '$.Plans[*]."Temp Written Blocks"') child);
 	IF NOT FOUND THEN
 		RAISE 'no % node spilled: %', node, jsonb_pretty(plan);
 	END IF;
@@ -167,8 +169,23 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION test_tapes(seed int8, preallocate bool, small_frames bool)
+CREATE FUNCTION test_tapes(seed int8, small_frames bool, preallocate bool)
 	RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
 CREATE FUNCTION test_merge_memory(ntapes int4, buffer_size int4)
 	RETURNS int8 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_planes(seed int8) RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_encoder(seed int8) RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION simulation_reset() RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION simulate(megabytes int4, mb_per_second float8,
+		hiccup_ms float8 DEFAULT 0, limit_used float8 DEFAULT 0,
+		lz4 bool DEFAULT true, zstd bool DEFAULT true,
+		OUT method text, OUT share float8, OUT slowdown float8)
+	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;

@@ -54,6 +54,33 @@ random_data(pg_prng_state *prng, char *data, size_t len)
 }
 
 /*
+ * Make up rows of row_len to row_len + spread bytes, with "lead" bytes before
+ * the length word.  The data begins and ends partway through one.  Of every
+ * eight bytes of a row, one is random, one has four values, and six are zero.
+ */
+void
+random_rows(pg_prng_state *prng, char *data, size_t len,
+			int lead, int row_len, int spread)
+{
+	size_t		start = pg_prng_uint64_range(prng, 0, row_len - 1);
+
+	memset(data, 0, len);
+	while (start + row_len + spread <= len)
+	{
+		uint32		word = row_len - lead + pg_prng_uint64_range(prng, 0, spread);
+		size_t		end = start + lead + word;
+
+		for (size_t i = start; i + 4 < end; i += 8)
+		{
+			data[i] = (char) pg_prng_uint32(prng);
+			data[i + 3] = 'a' + pg_prng_uint32(prng) % 4;
+		}
+		memcpy(data + start + lead, &word, sizeof(word));
+		start = end;
+	}
+}
+
+/*
  * Make everyone else use small frames, until the result is deleted.
  */
 MemoryContext

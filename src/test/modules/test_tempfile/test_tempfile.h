@@ -23,6 +23,8 @@
 
 extern size_t random_length(pg_prng_state *prng, size_t max);
 extern void random_data(pg_prng_state *prng, char *data, size_t len);
+extern void random_rows(pg_prng_state *prng, char *data, size_t len,
+						int lead, int row_len, int spread);
 extern MemoryContext reserve_all_frames(void);
 
 #endif							/* TEST_TEMPFILE_H */

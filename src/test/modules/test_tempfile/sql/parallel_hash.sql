@@ -38,8 +38,8 @@ $$);
 -- tuples that overflow a chunk
 SET work_mem = '128kB';
 SELECT check_parallel($$
-  SELECT a.id, hashtext(b.t)
-  FROM items a LEFT JOIN
+  SELECT a.id, hashtext(a.t || b.t)
+  FROM wide a LEFT JOIN
     (SELECT k, coalesce(sometimes_long(id, t), '') AS t FROM items) b
     ON a.id = b.k
 $$);

@@ -4,6 +4,8 @@ SET temp_file_compression = off;
 SHOW temp_file_compression;
 SET temp_file_compression = no;
 SHOW temp_file_compression;
+SET temp_file_compression = on;
+SHOW temp_file_compression;
 
 -- The hint lists the methods, which depend on the build.
 \set VERBOSITY terse

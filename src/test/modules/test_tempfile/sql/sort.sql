@@ -44,7 +44,7 @@ $$, max_decodes => 5);
 SET enable_hashjoin = off;
 SET enable_nestloop = off;
 SET enable_material = off;
-SELECT check_query('Merge Join', $$
+SELECT check_query('Sort', $$
   SELECT a.id, hashtext(b.t) FROM items a JOIN items b ON a.id / 10 = b.k / 10
 $$, max_decodes => 1.1);
 RESET enable_hashjoin;

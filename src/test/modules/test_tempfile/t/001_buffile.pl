@@ -25,7 +25,7 @@ sub with_method
 
 sub test_setting
 {
-	my $valid = join(', ', 'none', compression_methods());
+	my $valid = join(', ', 'none', compression_methods(), 'auto');
 
 	foreach my $method (qw(pglz lz4 zstd))
 	{

@@ -9,6 +9,7 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib $FindBin::RealBin;
 
+use PostgreSQL::Test::Utils;
 use SpillChecks;
 use TempFileTest;
 use Test::More;
@@ -29,9 +30,23 @@ check_space(
 	FETCH BACKWARD 500 c; ROLLBACK;
 	FETCH ALL c; CLOSE c));
 
-my $leads = join(', ', map { "lead(t, $_ * 600) OVER ()" } 1 .. 30);
-check_memory($node, 'many read pointers',
-	"EXPLAIN ANALYZE SELECT watch_memory(), $leads FROM items");
+foreach my $method (compression_methods())
+{
+	my $log_start = -s $node->logfile;
+	my ($shown) =
+	  $node->safe_psql('postgres',
+		"SET temp_file_compression = $method; EXPLAIN ANALYZE $window") =~
+	  /Storage: Disk  Maximum Storage: (\d+)kB/;
+	my ($size) = slurp_file($node->logfile, $log_start) =~ /, size (\d+)/;
+
+	is($shown, int(($size + 1023) / 1024), "$method: EXPLAIN's disk usage");
+}
+
+my $leads = join(', ', map { "lead(t, $_ * 300) OVER ()" } 1 .. 200);
+check_memory(
+	$node, 'many read pointers',
+	"EXPLAIN (ANALYZE, TIMING OFF) SELECT watch_memory(), $leads
+	 FROM (SELECT t FROM items, generate_series(1, 4)) i LIMIT 1500");
 
 my $ctes =
   join(' UNION ALL ',

@@ -34,6 +34,38 @@ check_space(
 );
 check_damage($node, 'sort', $sort);
 
+# The leader of a parallel sort imports tapes.
+foreach my $method (compression_methods())
+{
+	my (undef, $decoded, $messages) = $node->psql(
+		'postgres', "SET temp_file_compression = $method;
+		ALTER TABLE items SET (parallel_workers = 2);
+		SET client_min_messages = debug1;
+		CREATE INDEX i ON items (t); DROP INDEX i;
+		ALTER TABLE items RESET (parallel_workers);
+		SELECT frames_decoded() > 0");
+
+	like($messages, qr/request for 2 parallel workers/, "$method: parallel");
+	is($decoded, 't', "$method: leader reads compressed tapes");
+}
+
+# With 256kB, a sort does not depend on the allowance for full-size frames.
+# These rows repeat at a distance that small frames would not span.
+my $cursors = join('',
+	map { "DECLARE c$_ CURSOR WITH HOLD FOR TABLE items LIMIT 500;" } 1 .. 150);
+foreach my $method (compression_methods())
+{
+	my ($disk) = $node->safe_psql(
+		'postgres', "SET temp_file_compression = $method; $cursors
+		SET work_mem = '256kB';
+		EXPLAIN ANALYZE SELECT id / 8,
+			(SELECT string_agg(sha256(int4send(id / 8 * 128 + g)), '')
+			 FROM generate_series(1, 128) g)
+		FROM items WHERE id < 800 ORDER BY 1") =~ /Disk: (\d+)kB/;
+
+	cmp_ok($disk, '<', 800 * 4 / 2, "$method: sort among many files");
+}
+
 my $sorts = join(' UNION ALL ',
 	('(SELECT * FROM (TABLE items LIMIT 2500) i ORDER BY t, k)') x 100);
 check_memory($node, 'many sorts',

@@ -65,6 +65,8 @@ sub check_space
 	my $limit = 0.6 * $counted * $raw / 1024;
 	cmp_ok($raw, '>', 1_000_000, "$name: spills");
 
+	my %limits = (none => $limit);
+
 	foreach my $method (compression_methods())
 	{
 		my ($result, $stored) = measure_space($node, "$name, $method",
@@ -72,12 +74,13 @@ sub check_space
 
 		is($result, $expected, "$name, $method: same result within limit");
 		cmp_ok($stored, '<=', $raw / 2, "$name, $method: takes less space");
-		ok($exceeds->($method, 0.6 * $counted * $stored / 1024),
-			"$name, $method: limit applies to stored bytes");
+		$limits{$method} = 0.6 * $counted * $stored / 1024;
 	}
-	ok($exceeds->('none', $limit), "$name, none: exceeds limit");
 
-	# Don't let the failed sessions' statistics leak into the next check.
+	# These come last, and are followed by a restart, because there is no
+	# telling when a failed session reports its statistics.
+	ok($exceeds->($_, $limits{$_}), "$name, $_: limit applies to stored bytes")
+	  for sort keys %limits;
 	$node->restart;
 	return;
 }

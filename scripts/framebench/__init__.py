@@ -1,0 +1,1 @@
+"""Benchmark the encoding of frames, on real spill files."""

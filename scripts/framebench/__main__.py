@@ -1,0 +1,79 @@
+"""The entry point: build the module, start a throwaway server, measure each shape."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+import sys
+import tempfile
+from pathlib import Path
+
+from bench import interrupt, libraries, processes
+from bench.progress import say
+from bench.queryfile import read_queries
+from tooling.build import ensure_built
+from tooling.errors import UserError, report_errors
+
+_PROGRAM = "bench-frames"
+_HERE = Path(__file__).parent
+_SETTINGS = {
+    "fsync": "off",
+    "autovacuum": "off",
+    "enable_mergejoin": "off",
+    "max_parallel_workers_per_gather": 0,
+}
+
+
+def _compile(bindir: Path, directory: Path) -> Path:
+    headers = Path(processes.run([bindir / "pg_config", "--includedir-server"]).strip())
+    if not (headers / "storage" / "tempencoder.h").exists():
+        raise UserError(f"the server in {bindir} was built without the whole series")
+    module = directory / "framebench.so"
+    processes.run(
+        [
+            *shlex.split(os.environ.get("CC", "cc")),
+            *("-O2", "-Wall", "-Werror", "-fPIC", "-shared", "-isystem", headers),
+            *("-o", module, _HERE / "framebench.c"),
+        ]
+    )
+    module.chmod(0o755)
+    return module
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog=_PROGRAM, description="Compare the series' frames with plain lz4 and zstd frames."
+    )
+    parser.add_argument("--bindir", type=Path, help="a patched server (default: build one)")
+    bindir = parser.parse_args().bindir
+    if bindir and not (bindir / "pg_config").exists():
+        raise UserError(f"{bindir} has no pg_config")
+    bindir = bindir or ensure_built()
+
+    libraries.require("psycopg")
+    from bench import cluster
+    from framebench import measure, table
+
+    interrupt.install()
+    results = {}
+    try:
+        with interrupt.cleanup_stack() as stack:
+            directory = cluster.scratch_directory(stack, Path(tempfile.gettempdir()))
+            module = _compile(bindir, directory)
+            server = cluster.Cluster(stack, bindir, directory)
+            server.start(_SETTINGS)
+            connection = stack.enter_context(server.connect())
+            measure.prepare(connection, module)
+            for name, query in read_queries(_HERE / "shapes.sql").items():
+                say(name)
+                results[name] = measure.measure(connection, name, query)
+    except interrupt.Interrupted as interruption:
+        say(f"{_PROGRAM}: interrupted by {interruption}")
+        return 128 + interruption.signum
+    print(table.render(results), end="")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(report_errors(_PROGRAM, main))

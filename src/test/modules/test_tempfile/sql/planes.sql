@@ -1,0 +1,1 @@
+SELECT test_planes(1);

@@ -1,0 +1,38 @@
+-- The simulated query writes 154 MB/s raw, 56 MB/s with lz4 and 22 with zstd.
+CREATE FUNCTION verdict(method text, share float8, slowdown float8) RETURNS text
+  RETURN CASE WHEN share > 0.9 AND slowdown < 1.05 THEN method
+    ELSE format('%s for %s of frames, slowdown %s', method, share, slowdown) END;
+\pset format unaligned
+\pset tuples_only on
+
+-- In the cache, compression does not pay.  One long stall changes nothing.
+SELECT simulation_reset();
+SELECT verdict(method, share, slowdown) FROM simulate(1000, 1e6);
+SELECT verdict(method, share, slowdown) FROM simulate(100, 1e6, hiccup_ms => 500);
+
+-- Follow the load down, and up again.
+SELECT verdict(method, share, slowdown) FROM simulate(4000, 10);
+SELECT verdict(method, share, slowdown) FROM simulate(8000, 1e6);
+SELECT verdict(method, share, slowdown) FROM simulate(4000, 10);
+
+-- Here compression ends the stalls, which must not make us keep giving it up.
+SELECT simulation_reset();
+SELECT verdict(method, share, slowdown) FROM simulate(20000, 100);
+SELECT simulation_reset();
+SELECT method, slowdown < 1.05 FROM simulate(20000, 30);
+
+-- Even after that, we notice when the pressure is really gone.
+SELECT share > 0 FROM simulate(12000, 1e6);
+SELECT verdict(method, share, slowdown) FROM simulate(1000, 1e6);
+
+-- Near temp_file_limit, space matters more than time.
+SELECT method, share > 0.9 FROM simulate(100, 1e6, limit_used => 0.3);
+SELECT method, share > 0.9 FROM simulate(100, 1e6, limit_used => 0.6);
+
+-- Make do with the libraries that there are.
+SELECT simulation_reset();
+SELECT verdict(method, share, slowdown) FROM simulate(1000, 1e6, lz4 => false);
+SELECT verdict(method, share, slowdown) FROM simulate(4000, 10, lz4 => false);
+SELECT verdict(method, share, slowdown) FROM simulate(1000, 10, zstd => false);
+SELECT verdict(method, share, slowdown)
+  FROM simulate(1000, 10, limit_used => 0.9, lz4 => false, zstd => false);

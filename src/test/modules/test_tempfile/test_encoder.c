@@ -1,0 +1,137 @@
+/*-------------------------------------------------------------------------
+ *
+ * test_encoder.c
+ *	  Tests of tempencoder.c.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  src/test/modules/test_tempfile/test_encoder.c
+ *
+ *-------------------------------------------------------------------------
+ */
+
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "storage/tempencoder.h"
+#include "test_tempfile.h"
+
+#define FRAME_SIZE	32768
+
+typedef enum DataKind
+{
+	DATA_ROWS,					/* planes win */
+	DATA_REPEATS,				/* the codec alone wins, beyond the header */
+	DATA_NOISE,					/* nothing helps */
+} DataKind;
+
+static void
+make_data(pg_prng_state *prng, DataKind kind, char *data)
+{
+	const uint32 row_len = 128;
+	char		values[4][128];
+
+	if (kind == DATA_ROWS)
+	{
+		random_rows(prng, data, FRAME_SIZE, 0, row_len, 0);
+		return;
+	}
+
+	for (int i = 0; i < FRAME_SIZE; i++)
+		data[i] = (char) pg_prng_uint32(prng);
+	if (kind == DATA_NOISE)
+		return;
+
+	memcpy(values, data, sizeof(values));
+	for (int pos = 0; pos < FRAME_SIZE; pos += row_len)
+	{
+		memcpy(data + pos, values[pg_prng_uint32(prng) % 4], row_len);
+		memcpy(data + pos, &row_len, sizeof(row_len));
+	}
+}
+
+/*
+ * Encode some frames, and return their size relative to that of frames made
+ * with the codec alone.
+ */
+static double
+encode_frames(pg_prng_state *prng, TempEncoder *encoder, DataKind kind,
+			  int nframes, int *nskipped)
+{
+	char	   *data = palloc(FRAME_SIZE);
+	char	   *result = palloc(FRAME_SIZE);
+	TempFrameId id = {tempframe_new_stream(), 0};
+	double		total = 0;
+	double		plain_total = 0;
+
+	*nskipped = 0;
+	for (; id.number < nframes; id.number++)
+	{
+		const char *frame;
+		size_t		stored;
+		size_t		n;
+
+		make_data(prng, kind, data);
+		*nskipped += encoder->skip > 0;
+
+		frame = tempencoder_encode(encoder, id, data, FRAME_SIZE, &stored);
+		EXPECT(tempframe_decode(id, frame, stored, result, FRAME_SIZE, &n) == NULL);
+		EXPECT(n == FRAME_SIZE && memcmp(result, data, n) == 0);
+		total += stored;
+
+		tempframe_encode(encoder->method, id, data, FRAME_SIZE, &stored);
+		plain_total += stored;
+	}
+
+	pfree(data);
+	pfree(result);
+
+	return total / plain_total;
+}
+
+static void
+check_encoder(pg_prng_state *prng, TempCompression method)
+{
+	TempEncoder encoder;
+	int			nskipped;
+
+	tempencoder_init(&encoder, method);
+	EXPECT(encode_frames(prng, &encoder, DATA_ROWS, 50, &nskipped) < 0.8);
+	EXPECT(nskipped == 0);
+
+	/* When the data changes, it soon does no worse than the codec alone. */
+	encode_frames(prng, &encoder, DATA_REPEATS, 5, &nskipped);
+	EXPECT(encode_frames(prng, &encoder, DATA_REPEATS, 50, &nskipped) < 1.02);
+
+	/* It mostly stops trying with noise, but notices when that ends. */
+	EXPECT(encode_frames(prng, &encoder, DATA_NOISE, 200, &nskipped) == 1);
+	EXPECT(nskipped > 170 && nskipped < 195);
+	encode_frames(prng, &encoder, DATA_ROWS, 50, &nskipped);
+	EXPECT(nskipped <= 16);
+	EXPECT(encode_frames(prng, &encoder, DATA_ROWS, 50, &nskipped) < 0.8);
+
+	/* A recipe inherited from other rows of the same length is dropped. */
+	tempencoder_init(&encoder, method);
+	encode_frames(prng, &encoder, DATA_REPEATS, 2, &nskipped);
+	EXPECT(encode_frames(prng, &encoder, DATA_REPEATS, 10, &nskipped) < 1.02);
+}
+
+/*
+ * test_encoder(seed int8)
+ */
+PG_FUNCTION_INFO_V1(test_encoder);
+Datum
+test_encoder(PG_FUNCTION_ARGS)
+{
+	pg_prng_state prng;
+
+	pg_prng_seed(&prng, PG_GETARG_INT64(0));
+
+	if (tempcodec_lookup(TEMP_COMPRESSION_LZ4))
+		check_encoder(&prng, TEMP_COMPRESSION_LZ4);
+	if (tempcodec_lookup(TEMP_COMPRESSION_ZSTD))
+		check_encoder(&prng, TEMP_COMPRESSION_ZSTD);
+
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,230 @@
+/*-------------------------------------------------------------------------
+ *
+ * test_planes.c
+ *	  Tests of byte planes.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  src/test/modules/test_tempfile/test_planes.c
+ *
+ *-------------------------------------------------------------------------
+ */
+
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "storage/tempframe.h"
+#include "storage/tempplanes_simd.h"
+#include "test_tempfile.h"
+
+#define MAX_COUNT	1024
+
+/* Kinds of plane, and the most bits that each should take for a byte. */
+static const int plane_bits[] = {0, 1, 3, 4, 7, 4, 3, 2, 2, 2, 8};
+
+static void
+random_plane(pg_prng_state *prng, int kind, uint8 *plane, int count)
+{
+	uint8		base = pg_prng_uint64_range(prng, 0, 127);
+	uint8		value = base;
+
+	for (int i = 0; i < count; i++)
+	{
+		uint32		r = pg_prng_uint32(prng);
+
+		if (kind <= 4)
+			value = base + r % (1 << plane_bits[kind]);
+		else if (kind == 5)
+			value = "0123456789abcdef"[r % 16];
+		else if (kind == 6)
+			value = r % 8 - 4;
+		else if (kind == 7)
+			value += r % 4;
+		else if (kind == 8)
+			value = base + 37 * (r % 4);
+		else if (kind == 9)
+			value = i % 10 == 0 ? r : value;
+		else
+			value = r;
+		plane[i] = value;
+	}
+	for (int i = count; i % PLANE_BLOCK != 0; i++)
+		plane[i] = value;
+}
+
+/* The vector code must give the same bytes as the portable code. */
+static void
+check_inner_loops(pg_prng_state *prng, const uint8 *plane, int count)
+{
+	uint8		a[MAX_COUNT] = {0};
+	uint8		b[MAX_COUNT] = {0};
+	uint32		from[PLANE_BLOCK];
+	uint32		to[PLANE_BLOCK];
+	uint8		x = pg_prng_uint32(prng);
+	uint8		y = pg_prng_uint32(prng);
+	PlaneStats	stats_a = plane_survey(plane, count, a);
+	PlaneStats	stats_b = plane_survey_portable(plane, count, b);
+
+	EXPECT(memcmp(&stats_a, &stats_b, sizeof(PlaneStats)) == 0);
+	EXPECT(memcmp(a, b, MAX_COUNT) == 0);
+
+	plane_span(plane, count, x, &a[0], &a[1]);
+	plane_span_portable(plane, count, x, &b[0], &b[1]);
+	EXPECT(memcmp(a, b, MAX_COUNT) == 0);
+
+	memcpy(a, plane, count);
+	memcpy(b, plane, count);
+	plane_lower(a, count, x, y);
+	plane_lower_portable(b, count, x, y);
+	EXPECT(memcmp(a, b, MAX_COUNT) == 0);
+
+	for (int i = 0; i < PLANE_BLOCK; i++)
+	{
+		from[i] = pg_prng_uint64_range(prng, 0, count - PLANE_BLOCK);
+		to[i] = pg_prng_uint64_range(prng, 0, count - PLANE_BLOCK);
+	}
+	plane_transpose(plane, from, a, to);
+	plane_transpose_portable(plane, from, b, to);
+	EXPECT(memcmp(a, b, MAX_COUNT) == 0);
+}
+
+static void
+check_packing(pg_prng_state *prng, int kind)
+{
+	int			count = pg_prng_uint64_range(prng, 1, MAX_COUNT);
+	uint8		buffer[1 + MAX_COUNT] = {0};
+	uint8	   *plane = buffer + 1;
+	uint8		original[MAX_COUNT];
+	uint8		packed[1 + MAX_COUNT + TEMPPLANES_SLACK] = {0};
+	uint8	   *end;
+
+	random_plane(prng, kind, plane, count);
+	memcpy(original, plane, count);
+	check_inner_loops(prng, plane, TYPEALIGN(PLANE_BLOCK, count));
+
+	end = tempplanes_pack(plane, count, packed);
+	EXPECT(end - packed <= count + 1);
+	EXPECT(end - packed <= count * plane_bits[kind] / 8 + 24);
+
+	memset(plane, 0, MAX_COUNT);
+	EXPECT(tempplanes_unpack(packed, end - 1, plane, count) == NULL);
+	EXPECT(tempplanes_unpack(packed, end, plane, count) == end);
+	EXPECT(memcmp(plane, original, count) == 0);
+}
+
+/*
+ * Split and join at some width.  Buffers are of exactly the promised size, so
+ * that an overrun upsets the memory context checks.
+ */
+static void
+check_splitting(pg_prng_state *prng, const char *data, size_t len,
+				const PlaneRows *rows)
+{
+	int			width = pg_prng_uint64_range(prng, TEMPPLANES_MIN_WIDTH,
+											 rows->max_width);
+	char	   *planes = palloc0(TEMPPLANES_BOUND(len));
+	char	   *rest = palloc(len);
+	char	   *result = palloc(len);
+	size_t		rest_len;
+	size_t		planes_len;
+
+	planes_len = tempplanes_split(data, len, rows, width, planes, rest, &rest_len);
+	EXPECT(planes_len + TEMPPLANES_SLACK <= TEMPPLANES_BOUND(len));
+	EXPECT(tempplanes_join(planes, planes_len, rest, rest_len,
+						   result, len) == (ssize_t) len);
+	EXPECT(memcmp(result, data, len) == 0);
+	EXPECT(tempplanes_join(planes, planes_len, rest, rest_len,
+						   result, len - 1) == -1);
+
+	/* Changed planes can mean anything, but must do no harm. */
+	for (int i = 0; i < 20; i++)
+	{
+		size_t		pos = random_length(prng, planes_len - 1);
+		char		saved = planes[pos];
+
+		planes[pos] ^= 1 + random_length(prng, 254);
+		EXPECT(tempplanes_join(planes, planes_len, rest, rest_len,
+							   result, len) <= (ssize_t) len);
+		planes[pos] = saved;
+	}
+
+	pfree(planes);
+	pfree(rest);
+	pfree(result);
+}
+
+static void
+check_frames(pg_prng_state *prng, TempCompression method,
+			 const char *data, size_t len)
+{
+	TempFrameId id = {tempframe_new_stream(), 0};
+	char	   *result = palloc(len);
+	int			widths[TEMPPLANES_MAX_SUGGESTIONS];
+	int			nwidths;
+	PlaneRows	rows;
+	const char *frame;
+	size_t		stored;
+	size_t		n;
+
+	EXPECT(tempplanes_find_rows(data, len, &rows));
+	nwidths = tempplanes_suggest_widths(data, &rows, widths);
+	frame = tempframe_encode_planes(method, id, data, len, &rows,
+									widths[pg_prng_uint64_range(prng, 0, nwidths - 1)],
+									pg_prng_bool(prng), &stored);
+	EXPECT(stored <= TEMPFRAME_MAX_STORED(len));
+	EXPECT(tempframe_decode(id, frame, stored, result, len, &n) == NULL);
+	EXPECT(n == len && memcmp(result, data, len) == 0);
+
+	pfree(result);
+}
+
+/*
+ * test_planes(seed int8)
+ */
+PG_FUNCTION_INFO_V1(test_planes);
+Datum
+test_planes(PG_FUNCTION_ARGS)
+{
+	pg_prng_state prng;
+
+	pg_prng_seed(&prng, PG_GETARG_INT64(0));
+
+	for (int i = 0; i < 10000; i++)
+		check_packing(&prng, i % lengthof(plane_bits));
+
+	for (int i = 0; i < 500; i++)
+	{
+		int			lead = pg_prng_bool(&prng) ? sizeof(uint32) : 0;
+		int			row_len = TEMPPLANES_MIN_WIDTH + random_length(&prng, 300);
+		int			spread = pg_prng_bool(&prng) ? random_length(&prng, 50) : 0;
+		size_t		len = 1000 + 24 * (row_len + spread) + random_length(&prng, 30000);
+		char	   *data = palloc(len);
+		PlaneRows	rows;
+
+		CHECK_FOR_INTERRUPTS();
+
+		random_rows(&prng, data, len, lead, row_len, spread);
+		EXPECT(tempplanes_find_rows(data, len, &rows));
+		check_splitting(&prng, data, len, &rows);
+
+		if (tempcodec_lookup(TEMP_COMPRESSION_LZ4))
+			check_frames(&prng, TEMP_COMPRESSION_LZ4, data, len);
+		if (tempcodec_lookup(TEMP_COMPRESSION_ZSTD))
+			check_frames(&prng, TEMP_COMPRESSION_ZSTD, data, len);
+
+		/* Small integers are full of chains that are not rows. */
+		for (size_t pos = 0; pos + sizeof(uint32) <= len; pos += sizeof(uint32))
+			*(uint32 *) (data + pos) = 4 * pg_prng_uint64_range(&prng, 3, 9);
+		EXPECT(tempplanes_find_rows(data, len, &rows));
+		check_splitting(&prng, data, len, &rows);
+
+		memset(data, 0, len);
+		EXPECT(!tempplanes_find_rows(data, len, &rows));
+
+		pfree(data);
+	}
+
+	PG_RETURN_VOID();
+}
