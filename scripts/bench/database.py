@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -44,6 +45,9 @@ class Server(Protocol):
 
     def settle(self) -> None:
         """Bring the machine to the state in which every timed run starts."""
+
+    def disturbance(self) -> AbstractContextManager[None]:
+        """What else happens during a timed run."""
 
     def usage(self) -> Usage | None:
         """None if others use the server too."""

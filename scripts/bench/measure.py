@@ -89,7 +89,8 @@ def time_run(
     other_writes = 0
 
     with sessions.opened(server, count, settings) as connections:
-        wall, answers = sessions.run_together(connections, workload.statements)
+        with server.disturbance():
+            wall, answers = sessions.run_together(connections, workload.statements)
         if use_backends:
             cpu = sum(procfs.cpu_seconds(each.info.backend_pid) for each in connections)
         if workload.other_writes:

@@ -29,7 +29,7 @@ _OTHER_WORKLOADS = {"rows": [500_000], "duplicates": [1, 1000], "connections": [
 
 _OWN_CLUSTER_ONLY = (
     *("bindir", "preset", "workloads", "rows", "duplicates", "tpch_scale", "work_dir", "temp_dir"),
-    *("drop_caches", "memory_cap", "hold_memory", "disk_cap"),
+    *("drop_caches", "memory_cap", "hold_memory", "disk_cap", "neighbour"),
 )
 _RESERVED_SETTINGS = {
     "temp_file_compression": "use --methods",
@@ -60,6 +60,7 @@ class Options:
     memory_cap: int | None
     hold_memory: bool
     disk_cap: int | None
+    neighbour: tuple[int, int] | None
     server: str | None
     queries: Path | None
     ignore_answers: bool
@@ -80,6 +81,13 @@ def _grid_count(text: str) -> int:
     if re.match(r"0[0-9]", text):
         raise argparse.ArgumentTypeError("commas separate values; write 1500000 or 1500k")
     return units.parse_count(text)
+
+
+def _period(text: str) -> tuple[int, int]:
+    seconds = [units.parse_count(part.strip()) for part in text.split(",")]
+    if len(seconds) != 2 or seconds[0] >= seconds[1]:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a start and a later end, such as 3,13")
+    return seconds[0], seconds[1]
 
 
 def _method(text: str) -> str:
@@ -156,6 +164,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--disk-cap", type=units.parse_rate, metavar="MB/s", help="bandwidth of temporary files")
     add("--memory-cap", type=units.parse_size, metavar="SIZE", help="memory left free for a run")
     add("--hold-memory", action="store_true", help="cap it without systemd (whole machine!)")
+    add("--neighbour", type=_period, metavar="FROM,TO", help="seconds in which the disk is busy")
     add("--drop-caches", action="store_true", help="before each run (whole machine!)")
 
     add = parser.add_argument_group("your own queries, read-only, on your own server").add_argument
@@ -185,6 +194,8 @@ def _conflict(given: dict[str, Any]) -> str | None:
         ("queries", "server"),
         ("ignore_answers", "queries"),
         ("hold_memory", "memory_cap"),
+        ("neighbour", "disk_cap"),
+        ("neighbour", "hold_memory"),
     ):
         if name in given and needed not in given:
             return f"{flag(name)} needs {flag(needed)}"

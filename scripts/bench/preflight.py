@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench import memory_cap, slow_disk, systemd
+from bench import memory_cap, neighbour, slow_disk, systemd
 from bench.model import Case
 from bench.options import Options
 from bench.units import MB, format_size
@@ -23,7 +23,8 @@ _SPARE_TEMP_BYTES = 100 * MB
 
 def temp_space(options: Options, cases: Sequence[Case]) -> int:
     largest = max(case.dataset.spill_bytes for case in cases)
-    return largest * max(options.connections) + _SPARE_TEMP_BYTES
+    spare = _SPARE_TEMP_BYTES + (neighbour.FILE_BYTES if options.neighbour else 0)
+    return largest * max(options.connections) + spare
 
 
 def check(options: Options, cases: Sequence[Case]) -> None:
@@ -73,5 +74,5 @@ def _check_limits(options: Options) -> None:
     if options.disk_cap:
         if os.geteuid() != 0:
             raise UserError("--disk-cap needs root; run this with sudo")
-        if not systemd.works():
+        if options.neighbour or not systemd.works():
             slow_disk.prepare()

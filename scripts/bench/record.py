@@ -99,6 +99,8 @@ def _repeatable_options(options: Options, methods: Sequence[str]) -> list[str]:
         words.append(f"--disk-cap={options.disk_cap / MB:g}MB/s")
     if options.memory_cap:
         words.append(f"--memory-cap={options.memory_cap / MB:g}MB")
+    if options.neighbour:
+        words.append("--neighbour={},{}".format(*options.neighbour))
     flags = {
         "--hold-memory": options.hold_memory,
         "--drop-caches": options.drop_caches,

@@ -42,6 +42,8 @@ class Result:
     memory_cap_bytes: int | None = None
     disk_cap_bytes_per_second: int | None = None
     caches_dropped: int | None = None
+    neighbour_from_seconds: int | None = None
+    neighbour_to_seconds: int | None = None
 
 
 COLUMNS = [field.name for field in dataclasses.fields(Result)]

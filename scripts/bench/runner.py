@@ -149,6 +149,7 @@ class Runner:
         self, case: Case, rows: int | None, method: str, run: int, timing: Timing, seen: Inspection
     ) -> None:
         connections = len(timing.answers)
+        neighbour_from, neighbour_to = self._options.neighbour or (None, None)
         self._writer.add(
             Result(
                 workload=case.workload.name,
@@ -167,6 +168,8 @@ class Runner:
                 memory_cap_bytes=self._options.memory_cap,
                 disk_cap_bytes_per_second=self._options.disk_cap,
                 caches_dropped=int(self._options.drop_caches),
+                neighbour_from_seconds=neighbour_from,
+                neighbour_to_seconds=neighbour_to,
             )
         )
         self._progress.advance(

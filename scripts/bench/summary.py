@@ -60,6 +60,9 @@ def limits(run: Result) -> str:
         parts.append(f"disk capped at {format_size(run.disk_cap_bytes_per_second)}/s")
     if run.memory_cap_bytes:
         parts.append(f"free memory capped at {format_size(run.memory_cap_bytes)}")
+    if run.neighbour_to_seconds:
+        period = f"{run.neighbour_from_seconds} s to {run.neighbour_to_seconds} s"
+        parts.append(f"a neighbour writing from {period}")
     if run.caches_dropped:
         parts.append("caches dropped")
     return ", ".join(parts) or "no cap on disk or memory"

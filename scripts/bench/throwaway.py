@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import time
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 
-from bench import cluster, database, preflight, processes, procfs, slow_disk, systemd
+from bench import cluster, database, neighbour, preflight, processes, procfs, slow_disk, systemd
 from bench.memory_cap import MemoryHolder
 from bench.model import Dataset
 from bench.options import Options
@@ -55,7 +55,8 @@ class ThrowawayServer:
         launcher = []
         user = server_user()
         needs_scope = options.disk_cap or (options.memory_cap and not options.hold_memory)
-        if user and needs_scope and systemd.works():
+        # systemd would cap the server alone, and a neighbour must share its disk.
+        if user and needs_scope and not options.neighbour and systemd.works():
             self._scope = systemd.Scope()
             launcher = self._scope.launcher(user)
         elif options.disk_cap:
@@ -112,6 +113,10 @@ class ThrowawayServer:
             self._scope.cap_memory(self._options.memory_cap)
         if self._options.disk_cap:
             time.sleep(2 * slow_disk.BURST_SECONDS)
+
+    def disturbance(self) -> AbstractContextManager[None]:
+        period = self._options.neighbour
+        return neighbour.busy(self._spill.parent, period) if period else nullcontext()
 
     def usage(self) -> database.Usage:
         """The kernel adds a process's accounts to its parent's when it is reaped."""

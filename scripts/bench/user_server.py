@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import socket
 import struct
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 
 from psycopg.conninfo import conninfo_to_dict
@@ -50,6 +50,9 @@ class UserServer:
 
     def settle(self) -> None:
         """The machine is the user's."""
+
+    def disturbance(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def usage(self) -> None:
         """The postmaster's accounts include other people's sessions."""

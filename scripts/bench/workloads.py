@@ -75,6 +75,19 @@ def _joins(work_mem_kb: int) -> list[Workload]:
     ]
 
 
+def _rescans(work_mem_kb: int) -> Workload:
+    """One long query whose spill stays small, to meet a change of load."""
+    return _query(
+        "hashjoin-rescans",
+        "SELECT sum((SELECT sum(hashtext(a.val) # hashtext(b.val) # g)"
+        " FROM t a JOIN t b ON a.id = b.id WHERE g > 0)) FROM generate_series(1, 40) g",
+        "a serial hash join",
+        evidence.serial_hash_join,
+        work_mem_kb,
+        _HASH_JOIN,
+    )
+
+
 def _tuplestores(rows: int, work_mem_kb: int) -> list[Workload]:
     distance = rows // 4
     step = max(1, rows // 10 - 100)
@@ -286,6 +299,11 @@ def _catalogue(sizes: Sizes) -> dict[str, list[Case]]:
             for rows in sizes.rows
             for duplicates in sizes.duplicates
             for workload in _paths(rows, memory)
+        ],
+        "long": [
+            Case(datasets.Md5Rows(rows, duplicates), _rescans(memory))
+            for rows in sizes.rows
+            for duplicates in sizes.duplicates
         ],
         "text": [case for volume in volumes for case in _text(volume, memory)],
         "bytea": [case for volume in volumes for case in _bytea(volume, memory)],

@@ -17,7 +17,7 @@ from tooling.errors import UserError, report_errors
 
 _PROGRAM = "bench-frames"
 _HERE = Path(__file__).parent
-_SETTINGS = {
+SETTINGS = {
     "fsync": "off",
     "autovacuum": "off",
     "enable_mergejoin": "off",
@@ -25,7 +25,7 @@ _SETTINGS = {
 }
 
 
-def _compile(bindir: Path, directory: Path) -> Path:
+def compile_module(bindir: Path, directory: Path) -> Path:
     headers = Path(processes.run([bindir / "pg_config", "--includedir-server"]).strip())
     if not (headers / "storage" / "tempencoder.h").exists():
         raise UserError(f"the server in {bindir} was built without the whole series")
@@ -60,11 +60,12 @@ def main() -> int:
     try:
         with interrupt.cleanup_stack() as stack:
             directory = cluster.scratch_directory(stack, Path(tempfile.gettempdir()))
-            module = _compile(bindir, directory)
+            module = compile_module(bindir, directory)
             server = cluster.Cluster(stack, bindir, directory)
-            server.start(_SETTINGS)
+            server.start(SETTINGS)
             connection = stack.enter_context(server.connect())
-            measure.prepare(connection, module)
+            measure.create_function(connection, module)
+            measure.load_tables(connection)
             for name, query in read_queries(_HERE / "shapes.sql").items():
                 say(name)
                 results[name] = measure.measure(connection, name, query)

@@ -17,12 +17,12 @@ PG_MODULE_MAGIC;
 /* What logtape.c puts at the end of each block, and never compresses. */
 #define TAPE_TRAILER_SIZE	(2 * sizeof(int64))
 
-typedef struct Totals
+struct Totals
 {
 	int64		raw;
 	int64		stored;
 	instr_time	time;
-} Totals;
+};
 
 /* Remove the trailers from a tape set's blocks, and return the new length. */
 static size_t
@@ -39,7 +39,7 @@ strip_trailers(char *data, size_t len)
 
 /* Encode and decode a file's full frames, as the series does or "plain". */
 static void
-measure_file(const char *file, size_t len, bool plain, Totals *totals)
+measure_file(const char *file, size_t len, bool plain, struct Totals *totals)
 {
 	static char data[COMPRESS_BLCKSZ];
 	static char decoded[COMPRESS_BLCKSZ];
@@ -94,7 +94,7 @@ PG_FUNCTION_INFO_V1(measure_frames);
 Datum
 measure_frames(PG_FUNCTION_ARGS)
 {
-	Totals		totals = {0};
+	struct Totals totals = {0};
 	Datum	   *files;
 	int			nfiles;
 	TupleDesc	desc;

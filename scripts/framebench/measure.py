@@ -36,10 +36,13 @@ class Comparison:
     series: Figures
 
 
-def prepare(connection: Connection, module: Path) -> None:
+def load_tables(connection: Connection) -> None:
     with connection.transaction():
         tpch.TpchTables(0.1).load(connection)
     connection.execute("CREATE TABLE n AS SELECT generate_series(1::int8, 600000) AS i")
+
+
+def create_function(connection: Connection, module: Path) -> None:
     connection.execute(
         sql.SQL(
             """CREATE FUNCTION measure_frames(files bytea[], tapes bool, plain bool,
@@ -87,9 +90,7 @@ def measure(connection: Connection, name: str, query: str) -> dict[str, Comparis
     for _ in range(_PASSES):
         # Changing codec also keeps one pass from inheriting a recipe from the last.
         for codec in CODECS:
-            database.fetch(
-                connection, "SELECT set_config(%s, %s, false)", database.SETTING, codec
-            )
+            database.fetch(connection, "SELECT set_config(%s, %s, false)", database.SETTING, codec)
             for plain in (True, False):
                 figures = _figures(connection, path == "sort", plain)
                 passes.setdefault((codec, plain), []).append(figures)

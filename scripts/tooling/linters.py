@@ -51,9 +51,10 @@ def shell_scripts(project: Path) -> list[Path]:
 
 
 def pgindent(build: Build) -> None:
-    """Check the layout of the C files that the series adds or changes."""
+    """Check the layout of the C files that the series adds or changes, and the scripts' own."""
     build.ninja(_INDENT)
-    if files := _series_files(build, ".c", ".h"):
+    own = sorted(map(str, (PROJECT / "scripts").rglob("*.c")))
+    if files := [*_series_files(build, ".c", ".h"), *own]:
         # Pgindent does not quote the program's path, so it has to be found through PATH.
         path = os.pathsep.join([str((build.pg / _INDENT).parent), *os.get_exec_path()])
         options = ["--check", "--diff", "--indent=pg_bsd_indent"]

@@ -1,0 +1,32 @@
+"""The frame benchmark's table, and its module on a real server."""
+
+from pathlib import Path
+
+import pytest
+
+from bench import cluster, interrupt
+from framebench import measure, table
+from framebench.__main__ import SETTINGS, compile_module
+from framebench.measure import Comparison, Figures
+
+
+def test_table_compares_with_plain_frames():
+    def both(plain, series):
+        return dict.fromkeys(measure.CODECS, Comparison(Figures(*plain), Figures(*series)))
+
+    text = table.render({"a": both((0.8, 1e8), (0.2, 2e8)), "b": both((0.5, 1e8), (0.5, 2e8))})
+    assert "a 80.0% 100 20.0% 200" in " ".join(text.split())
+    assert "lz4, geometric mean against plain: size 50.0% (worst 100.0%), time 50%" in text
+
+
+@pytest.mark.parametrize("path", ["join", "sort", "store"])
+def test_planes_beat_plain_frames_on_integers(bindir, work_dir, path):
+    with interrupt.cleanup_stack() as stack:
+        directory = cluster.scratch_directory(stack, work_dir)
+        server = cluster.Cluster(stack, Path(bindir), directory)
+        server.start({**SETTINGS, "work_mem": "1MB"})
+        connection = stack.enter_context(server.connect())
+        measure.create_function(connection, compile_module(Path(bindir), directory))
+        rows = "SELECT i, i % 7 AS j FROM generate_series(1, 100000) i"
+        result = measure.measure(connection, f"{path}: integers", rows)
+    assert 0 < result["lz4"].series.ratio < 0.7 * result["lz4"].plain.ratio < 0.7
