@@ -19,7 +19,6 @@
 /* A read or write in progress. */
 typedef struct TempAutoTransfer
 {
-	bool		timed;
 	instr_time	start;
 	int64		sleeps;			/* the process's count at the start, or -1 */
 } TempAutoTransfer;
@@ -27,7 +26,6 @@ typedef struct TempAutoTransfer
 extern void tempauto_begin_transfer(TempAutoTransfer *transfer);
 extern void tempauto_end_transfer(const TempAutoTransfer *transfer, size_t bytes,
 								  bool write);
-extern TempCompression tempauto_choose(const TempMethodYield *yields,
-									   TempCompression current);
+extern TempCompression tempauto_choose(const TempMethodYield *yields);
 
 #endif							/* TEMPAUTO_H */

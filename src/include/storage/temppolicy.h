@@ -54,7 +54,6 @@ extern void temppolicy_note_frame(TempMethodYield *yields, TempCompression metho
 								  size_t len, size_t stored_len, double time);
 extern TempCompression temppolicy_choose(const TempLoad *load,
 										 const TempMethodYield *yields, int methods,
-										 TempCompression current,
 										 double limit_used);
 
 #endif							/* TEMPPOLICY_H */

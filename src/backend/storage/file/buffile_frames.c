@@ -535,7 +535,7 @@ framedfile_open_shared(FramedCursor *cursor, BufFile *storage, uint64 stream)
 void
 framedfile_export(FramedFile *file)
 {
-	FramedFileFooter footer = {file->size, file->frame_size};
+	FramedFileFooter footer = {0};
 
 	Assert(file->needs_footer);
 
@@ -548,6 +548,8 @@ framedfile_export(FramedFile *file)
 	if (file->open_lengths != NULL)
 		framedfile_store_directory(file);
 
+	footer.size = file->size;
+	footer.frame_size = file->frame_size;
 	if (file->ngroups > 0)
 		footer.directory_list =
 			framedfile_store(file, DIRECTORY_LIST_FRAME, file->directories,

@@ -32,9 +32,14 @@
 #define SLOW_TRANSFER(bytes)	(50000 + 2 * (int64) (bytes))
 
 /* The number of transfers that we watch closely after such a one. */
-#define WATCHED_TRANSFERS		4096
+#define WATCHED_TRANSFERS(time)	(4096 + (int) Min((time) / 10000, 1000000))
 
+/* After this many seconds without a transfer, what we knew is out of date. */
+#define MAX_QUIET_SECONDS		60
+
+static bool in_use = false;		/* have we ever been asked to choose? */
 static TempLoad load;
+static instr_time last_transfer;
 static int	transfers_to_watch = 0;
 
 /*
@@ -60,8 +65,7 @@ count_sleeps(void)
 void
 tempauto_begin_transfer(TempAutoTransfer *transfer)
 {
-	transfer->timed = temp_file_compression == TEMP_COMPRESSION_AUTO;
-	if (!transfer->timed)
+	if (!in_use)
 		return;
 
 	transfer->sleeps = -1;
@@ -80,10 +84,16 @@ tempauto_end_transfer(const TempAutoTransfer *transfer, size_t bytes, bool write
 	int64		time;
 	int64		stall = 0;
 
-	if (!transfer->timed)
+	if (!in_use)
 		return;
 
-	INSTR_TIME_SET_CURRENT(elapsed);
+	elapsed = transfer->start;
+	INSTR_TIME_SUBTRACT(elapsed, last_transfer);
+	if (INSTR_TIME_GET_DOUBLE(elapsed) > MAX_QUIET_SECONDS)
+		memset(&load, 0, sizeof(load));
+
+	INSTR_TIME_SET_CURRENT(last_transfer);
+	elapsed = last_transfer;
 	INSTR_TIME_SUBTRACT(elapsed, transfer->start);
 	time = INSTR_TIME_GET_NANOSEC(elapsed);
 
@@ -91,7 +101,7 @@ tempauto_end_transfer(const TempAutoTransfer *transfer, size_t bytes, bool write
 	{
 		if (transfer->sleeps >= 0 && count_sleeps() > transfer->sleeps)
 			stall = time;
-		transfers_to_watch = WATCHED_TRANSFERS;
+		transfers_to_watch = Max(transfers_to_watch, WATCHED_TRANSFERS(time));
 	}
 	else if (write)
 		temppolicy_note_write(&load, bytes, time);
@@ -103,10 +113,12 @@ tempauto_end_transfer(const TempAutoTransfer *transfer, size_t bytes, bool write
  * Choose the method for a file's next frame.  See temppolicy_choose().
  */
 TempCompression
-tempauto_choose(const TempMethodYield *yields, TempCompression current)
+tempauto_choose(const TempMethodYield *yields)
 {
 	int			methods = 0;
 	double		limit_used = 0;
+
+	in_use = true;
 
 	for (int method = 0; method < NUM_TEMP_METHODS; method++)
 	{
@@ -117,5 +129,5 @@ tempauto_choose(const TempMethodYield *yields, TempCompression current)
 	if (temp_file_limit > 0)
 		limit_used = GetTemporaryFilesSize() / (temp_file_limit * 1024.0);
 
-	return temppolicy_choose(&load, yields, methods, current, limit_used);
+	return temppolicy_choose(&load, yields, methods, limit_used);
 }

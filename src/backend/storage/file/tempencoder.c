@@ -197,7 +197,7 @@ tempencoder_encode(TempEncoder *encoder, TempFrameId id,
 	INSTR_TIME_SET_ZERO(start);
 	if (automatic)
 	{
-		encoder->method = tempauto_choose(encoder->yields, encoder->method);
+		encoder->method = tempauto_choose(encoder->yields);
 		INSTR_TIME_SET_CURRENT(start);
 	}
 
@@ -208,8 +208,11 @@ tempencoder_encode(TempEncoder *encoder, TempFrameId id,
 		frame = recipe_encode(&encoder->recipes[encoder->method], encoder->method,
 							  id, data, len, stored_len);
 
-		/* One such frame is no pattern, so the first skips nothing. */
-		if (*stored_len < len * INCOMPRESSIBLE_RATIO)
+		/*
+		 * One such frame is no pattern, so the first skips nothing.  If we
+		 * have a choice of methods, giving up is for the policy to decide.
+		 */
+		if (automatic || *stored_len < len * INCOMPRESSIBLE_RATIO)
 			encoder->backoff = 0;
 		else
 		{

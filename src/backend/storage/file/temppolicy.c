@@ -25,8 +25,11 @@
 #define EPOCH_BYTES			(2 * 1024 * 1024)
 #define SMOOTHING			8
 
-/* A stalled epoch counts only if there was another within this many. */
-#define STALL_MEMORY		16
+/*
+ * A stalled epoch counts only if there was another within this many.  Long
+ * stalls are remembered longer, since they matter even if they are far apart.
+ */
+#define STALL_MEMORY(time)	(16 + (int) Min((time) / 4e6, 1000))
 
 /* The load is calm while stalls are below this fraction of their price. */
 #define CALM_FRACTION		0.25
@@ -54,12 +57,12 @@
 #define CODEC_ROUND_TRIP	1.5
 #define IO_ROUND_TRIP		2.0
 
-/* We change method only for this much of a saving. */
-#define HYSTERESIS			0.9
-
-/* Past these fractions of temp_file_limit, compress; then as well as we can. */
+/*
+ * Past this fraction of temp_file_limit, space has a price of its own.  It
+ * starts at that of a slow disk, and rises to where time hardly matters.
+ */
 #define LIMIT_NEAR			0.25
-#define LIMIT_VERY_NEAR		0.5
+#define SPACE_PRICE(used)	(200 * (used) * (used))
 
 /*
  * Update a moving average of CPU time.  A sample can include any amount of
@@ -68,6 +71,8 @@
 static double
 average_cost(double average, double sample)
 {
+	if (average == 0)
+		return sample;
 	return average + (Min(sample, 2 * average) - average) / SMOOTHING;
 }
 
@@ -77,10 +82,7 @@ average_cost(double average, double sample)
 void
 temppolicy_note_write(TempLoad *load, size_t bytes, double time)
 {
-	if (load->write_cost == 0)
-		load->write_cost = time / bytes;
-	else
-		load->write_cost = average_cost(load->write_cost, time / bytes);
+	load->write_cost = average_cost(load->write_cost, time / bytes);
 }
 
 /*
@@ -95,18 +97,18 @@ temppolicy_end_epoch(TempLoad *load)
 {
 	double		stall = load->epoch_stall / load->epoch_bytes;
 
-	load->epoch_stall = 0;
-	load->epoch_bytes = 0;
-
 	/* Any file system has a hiccup now and then. */
 	if (stall > load->write_cost * CALM_FRACTION)
 	{
 		if (load->stall_memory == 0)
 			stall = 0;
-		load->stall_memory = STALL_MEMORY;
+		load->stall_memory = STALL_MEMORY(load->epoch_stall);
 	}
 	else if (load->stall_memory > 0)
 		load->stall_memory--;
+
+	load->epoch_stall = 0;
+	load->epoch_bytes = 0;
 
 	load->recent_stall += (stall - load->recent_stall) / SMOOTHING;
 	load->stall_price = Max(load->stall_price, load->recent_stall);
@@ -185,7 +187,7 @@ temppolicy_note_frame(TempMethodYield *yields, TempCompression method,
 
 /*
  * What to expect of a method.  For one that has not been measured lately we
- * hope for the best, so that it gets tried just when it might be worthwhile.
+ * hope for the best, so that it gets tried if it might be worthwhile.
  */
 static TempMethodYield
 temppolicy_expect(const TempMethodYield *yields, int methods, TempCompression method)
@@ -210,19 +212,21 @@ temppolicy_expect(const TempMethodYield *yields, int methods, TempCompression me
 /*
  * Choose the method for the next frame.
  *
- * "methods" is the set of codecs that can be used, "current" is the method of
- * the frame before, and limit_used is the fraction of temp_file_limit in use.
+ * "methods" is the set of codecs that can be used, and limit_used is the
+ * fraction of temp_file_limit in use.
  */
 TempCompression
 temppolicy_choose(const TempLoad *load, const TempMethodYield *yields, int methods,
-				  TempCompression current, double limit_used)
+				  double limit_used)
 {
 	double		byte_price = IO_ROUND_TRIP * (load->write_cost + load->stall_price);
 	TempCompression best = TEMP_COMPRESSION_NONE;
 	double		best_score = -1;
 
-	if (limit_used < LIMIT_NEAR)
-		methods |= TEMP_METHOD_BIT(TEMP_COMPRESSION_NONE);
+	if (limit_used >= LIMIT_NEAR)
+		byte_price += SPACE_PRICE(limit_used);
+
+	methods |= TEMP_METHOD_BIT(TEMP_COMPRESSION_NONE);
 
 	for (int method = 0; method < NUM_TEMP_METHODS; method++)
 	{
@@ -233,14 +237,7 @@ temppolicy_choose(const TempLoad *load, const TempMethodYield *yields, int metho
 			continue;
 
 		yield = temppolicy_expect(yields, methods, method);
-		if (limit_used >= LIMIT_VERY_NEAR)
-			score = yield.ratio;
-		else
-		{
-			score = CODEC_ROUND_TRIP * yield.cost + yield.ratio * byte_price;
-			if (method == current)
-				score *= HYSTERESIS;
-		}
+		score = CODEC_ROUND_TRIP * yield.cost + yield.ratio * byte_price;
 
 		if (best_score < 0 || score < best_score)
 		{

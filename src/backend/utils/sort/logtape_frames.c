@@ -25,6 +25,9 @@
  * data.  These take the place of block number and offset in the interface of
  * LogicalTapeTell() and LogicalTapeSeek(), whose callers don't interpret them.
  *
+ * As with any tape, an error leaves the position undefined; the only thing to
+ * do with the tape set afterwards is to close it.
+ *
  * Portions Copyright (c) 1996-2026, PostgreSQL Global Development Group
  * Portions Copyright (c) 1994, Regents of the University of California
  *

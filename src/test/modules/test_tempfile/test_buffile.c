@@ -184,7 +184,12 @@ test_buffile_shared(PG_FUNCTION_ARGS)
 	model->file = BufFileCreateCompressedFileSet(&fileset, "test",
 												 temp_file_compression,
 												 PG_GETARG_INT32(2));
-	model_run(model, size);
+	model_run(model, Max(size - 10, 0));
+
+	/* End with small writes, of which the file may not have taken note. */
+	while (model->size < size)
+		model_append(model, model->size + 1);
+
 	if (pg_prng_bool(&model->prng))
 	{
 		BufFileExportFileSet(model->file);

@@ -48,7 +48,6 @@ typedef struct SimulatedMachine
 static SimulatedMachine machine;
 static TempLoad load;
 static TempMethodYield yields[NUM_TEMP_METHODS];
-static TempCompression method;
 
 static double
 measure(double time)
@@ -90,7 +89,6 @@ simulation_reset(PG_FUNCTION_ARGS)
 	memset(&machine, 0, sizeof(machine));
 	memset(&load, 0, sizeof(load));
 	memset(yields, 0, sizeof(yields));
-	method = TEMP_COMPRESSION_NONE;
 	pg_prng_seed(&machine.prng, 1);
 
 	PG_RETURN_VOID();
@@ -134,10 +132,10 @@ simulate(PG_FUNCTION_ARGS)
 
 	for (int i = 0; i < nframes; i++)
 	{
+		TempCompression method;
 		size_t		stored;
 
-		method = temppolicy_choose(&load, yields, methods, method,
-								   PG_GETARG_FLOAT8(3));
+		method = temppolicy_choose(&load, yields, methods, PG_GETARG_FLOAT8(3));
 		stored = FRAME_SIZE * method_ratios[method];
 		temppolicy_note_frame(yields, method, FRAME_SIZE, stored,
 							  measure(FRAME_SIZE * method_costs[method]));

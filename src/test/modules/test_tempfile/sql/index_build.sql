@@ -20,17 +20,19 @@ CREATE FUNCTION build_index(definition text, condition text, amcheck text DEFAUL
   RETURNS text LANGUAGE plpgsql AS
 $$
 DECLARE
+  query text := $q$SELECT format(E'%s rows\n%s', count(*), sum(id))
+    FROM indexed WHERE $q$ || condition;
   result text;
 BEGIN
   EXECUTE 'CREATE INDEX built ON indexed USING ' || definition;
   IF amcheck IS NOT NULL THEN
     EXECUTE 'SELECT ' || amcheck;
   END IF;
-  EXECUTE $q$SELECT format(E'%s rows\n%s', count(*), sum(id)) FROM indexed WHERE $q$
-    || condition INTO result;
-  IF pg_stat_get_xact_numscans('built'::regclass) = 0 THEN
-    RAISE 'the index was not used';
+  EXECUTE 'EXPLAIN (FORMAT JSON) ' || query INTO result;
+  IF result !~ '"Index Name": "built"' THEN
+    RAISE 'the index is not used: %', result;
   END IF;
+  EXECUTE query INTO result;
   DROP INDEX built;
   RETURN result;
 END

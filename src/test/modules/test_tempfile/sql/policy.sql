@@ -21,13 +21,19 @@ SELECT verdict(method, share, slowdown) FROM simulate(20000, 100);
 SELECT simulation_reset();
 SELECT method, slowdown < 1.05 FROM simulate(20000, 30);
 
--- Even after that, we notice when the pressure is really gone.
-SELECT share > 0 FROM simulate(12000, 1e6);
+-- Even after that, we are back to normal 12GB after the pressure is gone.
+SELECT FROM simulate(12000, 1e6);
 SELECT verdict(method, share, slowdown) FROM simulate(1000, 1e6);
 
 -- Near temp_file_limit, space matters more than time.
+SELECT method, share > 0.9 FROM simulate(100, 1e6, limit_used => 0.2);
 SELECT method, share > 0.9 FROM simulate(100, 1e6, limit_used => 0.3);
 SELECT method, share > 0.9 FROM simulate(100, 1e6, limit_used => 0.6);
+
+-- Long stalls count even if they are far apart.
+SELECT simulation_reset();
+SELECT mode() WITHIN GROUP (ORDER BY method)
+  FROM generate_series(1, 20) i, simulate(200, 1e6, hiccup_ms => 2000 + i);
 
 -- Make do with the libraries that there are.
 SELECT simulation_reset();
