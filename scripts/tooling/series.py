@@ -1,4 +1,4 @@
-"""Move the series between the project's patches and a git work tree."""
+"""Move the series between the project's patches and a git work tree, and prepare its mail."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ from tempfile import TemporaryDirectory
 
 from tooling import exported, source
 from tooling.context import read_context
+from tooling.cover_letter import COVER_LETTER, read_cover_letter
 from tooling.errors import UserError, report_errors
 from tooling.layout import CONTEXT_FILE, PATCHES_18, PROJECT, WORK_TREE
 from tooling.packages import ensure_packages
 from tooling.patch import Patch, read_patches
+from tooling.submit import resume, submit
 from tooling.worktree import WorkTree
 
 
@@ -63,6 +65,8 @@ def check(project: Path, path: Path | None) -> None:
     ]
     if problems := problems + exported.differences(project, series):
         raise UserError(_listing(f"the project disagrees with {PATCHES_18}", problems))
+    if (project / COVER_LETTER).exists():
+        read_cover_letter(project, len(series))
 
     if path is not None:
         tree = WorkTree(path)
@@ -104,6 +108,38 @@ def _listing(title: str, items: Sequence[str]) -> str:
     return "\n  ".join([f"{title}:", *items])
 
 
+def _version(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and 1 <= int(text) <= 9999):
+        raise argparse.ArgumentTypeError(f'"{text}" is not a whole number from 1 to 9999')
+    return int(text)
+
+
+def _add_submit_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("directory", type=Path, metavar="DIR", help="a git checkout of master; it is only read")
+    add("-v", "--version", type=_version, metavar="N", help="of the series (default: 1)")
+    add("-o", "--output", type=Path, metavar="DIR", help="new or empty (default: mail/vN/)")
+    add("--base", metavar="REVISION", help="the commit to rebase onto (default: HEAD)")
+    add("--previous", type=Path, metavar="DIR", help="the patches mailed before, for a range-diff")
+    add(
+        "--continue",
+        dest="resume",
+        action="store_true",
+        help="go on after a conflict; DIR is then the scratch repository that was kept",
+    )
+
+
+def _submit(args: argparse.Namespace) -> None:
+    names = ("version", "output", "base", "previous")
+    options = {name: value for name in names if (value := getattr(args, name)) is not None}
+    if not args.resume:
+        submit(PROJECT, args.directory.resolve(), **options)
+    elif options:
+        raise UserError(f"--continue keeps the options of the first run; omit --{min(options)}")
+    else:
+        resume(PROJECT, args.directory.resolve())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="scripts/series", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -117,10 +153,15 @@ def main(argv: Sequence[str] | None = None) -> int:
                 metavar="DIR|TARBALL|GIT-URL",
                 help="PostgreSQL 18, for a new work tree (default: download it)",
             )
+    summary = submit.__doc__
+    _add_submit_arguments(commands.add_parser("submit", help=summary, description=summary))
     args = parser.parse_args(argv)
-    tree = (args.tree or WORK_TREE).resolve()
 
     def command_body() -> int:
+        if args.command == "submit":
+            _submit(args)
+            return 0
+        tree = (args.tree or WORK_TREE).resolve()
         if args.command == "apply":
             apply(PROJECT, tree, args.source)
         elif args.command == "export":
