@@ -48,5 +48,6 @@ typedef struct TempCodec
 } TempCodec;
 
 extern const TempCodec *tempcodec_lookup(TempCompression method);
+extern const char *tempcodec_name(TempCompression method);
 
 #endif							/* TEMPCODEC_H */

@@ -57,15 +57,6 @@ typedef struct TempFrameSpace
 	size_t		size;
 } TempFrameSpace;
 
-/* The work done by this process. */
-typedef struct TempFrameUsage
-{
-	int64		frames_encoded;
-	int64		frames_decoded;
-} TempFrameUsage;
-
-extern PGDLLIMPORT TempFrameUsage pgTempFrameUsage;
-
 extern void *tempframe_space(TempFrameSpace *scratch, size_t size);
 
 extern uint64 tempframe_new_stream(void);

@@ -45,6 +45,7 @@
 
 #include "storage/buffile_internal.h"
 #include "storage/tempencoder.h"
+#include "storage/tempusage.h"
 #include "utils/memutils.h"
 
 #define FRAMES_PER_GROUP	256
@@ -221,6 +222,7 @@ framedfile_store(FramedFile *file, int64 number, const void *data, size_t len)
 {
 	TempFrameId id = {file->stream, number};
 	FrameExtent extent;
+	instr_time	start = tempusage_start();
 	const char *frame;
 	size_t		stored_len;
 
@@ -231,6 +233,9 @@ framedfile_store(FramedFile *file, int64 number, const void *data, size_t len)
 		frame = tempframe_encode(number == FOOTER_FRAME ?
 								 TEMP_COMPRESSION_NONE : file->encoder.method,
 								 id, data, len, &stored_len);
+	if (number >= 0)
+		tempusage_count_write(frame, len, start);
+
 	BufFileWriteStored(file->storage, frame, stored_len, file->stored_size);
 
 	extent.offset = file->stored_size;
@@ -251,14 +256,18 @@ framedfile_fetch(FramedFile *file, int64 number, FrameExtent extent,
 	char	   *frame = tempframe_scratch(extent.length);
 	const char *problem;
 	size_t		actual_len;
+	instr_time	start;
 
 	BufFileReadStored(file->storage, frame, extent.length, extent.offset);
 
+	start = tempusage_start();
 	problem = tempframe_decode(id, frame, extent.length, data, len, &actual_len);
 	if (problem == NULL && actual_len != len)
 		problem = "The frame holds too little data.";
 	if (problem != NULL)
 		BufFileReportDamage(file->storage, extent.offset, problem);
+	if (number >= 0)
+		tempusage_count_read(frame, start);
 }
 
 /* The number of frames that a group has so far. */

@@ -152,3 +152,20 @@ tempcodec_lookup(TempCompression method)
 			return NULL;
 	}
 }
+
+/*
+ * Return the name of a method that a frame can have.
+ */
+const char *
+tempcodec_name(TempCompression method)
+{
+	static const char *const names[NUM_TEMP_METHODS] = {
+		[TEMP_COMPRESSION_NONE] = "none",
+		[TEMP_COMPRESSION_LZ4] = "lz4",
+		[TEMP_COMPRESSION_ZSTD] = "zstd",
+	};
+
+	Assert(method < NUM_TEMP_METHODS);
+
+	return names[method];
+}

@@ -50,8 +50,6 @@ typedef struct TempFramePrefix
 				rest_compressed:1;
 } TempFramePrefix;
 
-TempFrameUsage pgTempFrameUsage;
-
 static size_t reserved_size = 0;
 static TempFrameSpace planes_scratch;
 static TempFrameSpace rest_scratch;
@@ -147,8 +145,6 @@ tempframe_seal(char *frame, TempFrameId id, TempCompression method,
 	header->planes = planes;
 	header->length = payload_len;
 	header->crc = tempframe_checksum(id, frame, stored_len);
-
-	pgTempFrameUsage.frames_encoded++;
 
 	return stored_len;
 }
@@ -330,8 +326,6 @@ tempframe_decode(TempFrameId id, const char *frame, size_t stored_len,
 			return "The frame could not be decompressed.";
 		*len = result;
 	}
-
-	pgTempFrameUsage.frames_decoded++;
 
 	return NULL;
 }

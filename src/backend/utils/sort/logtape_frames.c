@@ -41,6 +41,7 @@
 
 #include "miscadmin.h"
 #include "storage/tempencoder.h"
+#include "storage/tempusage.h"
 #include "utils/logtape_internal.h"
 #include "utils/memutils.h"
 
@@ -189,13 +190,17 @@ framedtape_flush(FramedTape *tape)
 	const char *frame;
 	size_t		stored_len;
 	uint32		length_word;
+	instr_time	start;
 
 	if (tape->current.len == 0)
 		return;
 
+	start = tempusage_start();
 	frame = tempencoder_encode(&tape->encoder, id,
 							   tape->current.data, tape->current.len,
 							   &stored_len);
+	tempusage_count_write(frame, tape->current.len, start);
+
 	length_word = stored_len;
 	LogicalTapeWrite(tape->storage, frame, stored_len);
 	LogicalTapeWrite(tape->storage, &length_word, sizeof(length_word));
@@ -308,6 +313,7 @@ framedtape_load(FramedTape *tape, int64 number)
 	size_t		len;
 	char	   *stored;
 	const char *problem;
+	instr_time	start;
 
 	if (tape->frozen)
 	{
@@ -329,12 +335,14 @@ framedtape_load(FramedTape *tape, int64 number)
 	framedtape_read_storage(tape, stored + sizeof(header), header.length);
 	framedtape_read_storage(tape, &length_word, sizeof(length_word));
 
+	start = tempusage_start();
 	problem = tempframe_decode(id, stored, stored_len,
 							   frame->data, tape->frame_size, &len);
 	if (problem == NULL && length_word != stored_len)
 		problem = "The length that follows the frame does not match.";
 	if (problem != NULL)
 		LogicalTapeReportDamage(tape->storage, problem);
+	tempusage_count_read(stored, start);
 
 	frame->number = number;
 	frame->len = len;

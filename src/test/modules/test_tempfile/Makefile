@@ -28,7 +28,8 @@ REGRESS = \
 	hashagg \
 	planes \
 	encoder \
-	policy
+	policy \
+	explain
 
 TAP_TESTS = 1
 

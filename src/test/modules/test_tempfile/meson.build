@@ -45,6 +45,7 @@ tests += {
       'planes',
       'encoder',
       'policy',
+      'explain',
     ],
   },
   'tap': {

@@ -79,7 +79,7 @@ model_seek(BufFileModel *model)
 {
 	int64		distance = random_length(&model->prng, model->size + 1);
 	int64		target = model->pos + (pg_prng_bool(&model->prng) ? distance : -distance);
-	int64		decoded = pgTempFrameUsage.frames_decoded;
+	int64		decoded = count_frames_decoded();
 	int			result;
 
 	switch (pg_prng_uint64_range(&model->prng, 0, 2))
@@ -97,7 +97,7 @@ model_seek(BufFileModel *model)
 	}
 
 	EXPECT(result == (target >= 0 && target <= model->size ? 0 : EOF));
-	EXPECT(pgTempFrameUsage.frames_decoded == decoded);
+	EXPECT(count_frames_decoded() == decoded);
 	if (result == 0)
 		model->pos = target;
 }

@@ -118,7 +118,7 @@ test_tapes(PG_FUNCTION_ARGS)
 	LogicalTapeSet *set = LogicalTapeSetCreate(PG_GETARG_BOOL(2), NULL, -1);
 	TapeModel  *inputs = palloc0(NUM_TAPES * sizeof(TapeModel));
 	TapeModel  *output = palloc0(sizeof(TapeModel));
-	int64		encoded = pgTempFrameUsage.frames_encoded;
+	int64		encoded = count_frames_encoded();
 	pg_prng_state prng;
 
 	pg_prng_seed(&prng, PG_GETARG_INT64(0));
@@ -158,7 +158,7 @@ test_tapes(PG_FUNCTION_ARGS)
 	LogicalTapeClose(output->tape);
 	LogicalTapeSetClose(set);
 
-	EXPECT(pgTempFrameUsage.frames_encoded > encoded);
+	EXPECT(count_frames_encoded() > encoded);
 
 	if (reserved)
 		MemoryContextDelete(reserved);

@@ -16,6 +16,7 @@
 #include "fmgr.h"
 #include "port/pg_bitutils.h"
 #include "storage/tempframe.h"
+#include "storage/tempusage.h"
 #include "test_tempfile.h"
 #include "utils/memutils.h"
 
@@ -94,4 +95,26 @@ reserve_all_frames(void)
 		;
 
 	return context;
+}
+
+int64
+count_frames_encoded(void)
+{
+	int64		count = 0;
+
+	for (int method = 0; method < NUM_TEMP_METHODS; method++)
+		count += pgTempUsage[method].frames_written;
+
+	return count;
+}
+
+int64
+count_frames_decoded(void)
+{
+	int64		count = 0;
+
+	for (int method = 0; method < NUM_TEMP_METHODS; method++)
+		count += pgTempUsage[method].frames_read;
+
+	return count;
 }

@@ -26,5 +26,7 @@ extern void random_data(pg_prng_state *prng, char *data, size_t len);
 extern void random_rows(pg_prng_state *prng, char *data, size_t len,
 						int lead, int row_len, int spread);
 extern MemoryContext reserve_all_frames(void);
+extern int64 count_frames_encoded(void);
+extern int64 count_frames_decoded(void);
 
 #endif							/* TEST_TEMPFILE_H */

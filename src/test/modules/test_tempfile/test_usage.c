@@ -15,7 +15,7 @@
 
 #include "executor/instrument.h"
 #include "fmgr.h"
-#include "storage/tempframe.h"
+#include "test_tempfile.h"
 #include "utils/memutils.h"
 
 static Size peak_allocated = 0;
@@ -31,14 +31,14 @@ PG_FUNCTION_INFO_V1(frames_encoded);
 Datum
 frames_encoded(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(pgTempFrameUsage.frames_encoded);
+	PG_RETURN_INT64(count_frames_encoded());
 }
 
 PG_FUNCTION_INFO_V1(frames_decoded);
 Datum
 frames_decoded(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(pgTempFrameUsage.frames_decoded);
+	PG_RETURN_INT64(count_frames_decoded());
 }
 
 /*

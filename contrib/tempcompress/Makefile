@@ -1,0 +1,24 @@
+# contrib/tempcompress/Makefile
+
+MODULE_big = tempcompress
+OBJS = \
+	$(WIN32RES) \
+	sample.o \
+	tempcompress.o
+
+EXTENSION = tempcompress
+DATA = tempcompress--1.0.sql
+PGFILEDESC = "tempcompress - measure the compression of temporary files"
+
+REGRESS = tempcompress
+
+ifdef USE_PGXS
+PG_CONFIG = pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+else
+subdir = contrib/tempcompress
+top_builddir = ../..
+include $(top_builddir)/src/Makefile.global
+include $(top_srcdir)/contrib/contrib-global.mk
+endif

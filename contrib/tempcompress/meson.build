@@ -1,0 +1,35 @@
+# Copyright (c) 2026, PostgreSQL Global Development Group
+
+tempcompress_sources = files(
+  'sample.c',
+  'tempcompress.c',
+)
+
+if host_system == 'windows'
+  tempcompress_sources += rc_lib_gen.process(win32ver_rc, extra_args: [
+    '--NAME', 'tempcompress',
+    '--FILEDESC', 'tempcompress - measure the compression of temporary files',])
+endif
+
+tempcompress = shared_module('tempcompress',
+  tempcompress_sources,
+  kwargs: contrib_mod_args,
+)
+contrib_targets += tempcompress
+
+install_data(
+  'tempcompress--1.0.sql',
+  'tempcompress.control',
+  kwargs: contrib_data_args,
+)
+
+tests += {
+  'name': 'tempcompress',
+  'sd': meson.current_source_dir(),
+  'bd': meson.current_build_dir(),
+  'regress': {
+    'sql': [
+      'tempcompress',
+    ],
+  },
+}

@@ -1,0 +1,109 @@
+SELECT enumvals = '{none}' OR enumvals = '{none,auto}' AS skip_test
+FROM pg_settings WHERE name = 'temp_file_compression' \gset
+\if :skip_test
+\quit
+\endif
+
+CREATE EXTENSION tempcompress;
+SET temp_file_compression = none;
+SET max_parallel_workers_per_gather = 0;
+SET enable_mergejoin = off;
+SET work_mem = '1MB';
+SELECT method AS any_method FROM tempcompress_estimate('SELECT 1') LIMIT 1 \gset
+
+-- The second half compresses much better, and lies beyond the first sample.
+CREATE TABLE items WITH (autovacuum_enabled = off) AS
+	SELECT id, encode(sha256(int4send(CASE WHEN id < 120000 THEN id ELSE id / 50 END)),
+		'hex') AS t
+	FROM generate_series(1, 240000) id;
+ANALYZE items;
+
+-- Make a command spill, and return the sizes before and after compression.
+CREATE FUNCTION spill(method text, command text, OUT raw int8, OUT stored int8)
+	LANGUAGE plpgsql SET temp_file_compression = none SET work_mem = '1MB' AS
+$$
+BEGIN
+	SELECT sum(raw_bytes), sum(stored_bytes) INTO raw, stored
+	FROM tempcompress_stats();
+	PERFORM set_config('temp_file_compression', method, true);
+	EXECUTE command;
+	SELECT sum(raw_bytes) - raw, sum(stored_bytes) - stored INTO raw, stored
+	FROM tempcompress_stats();
+END
+$$;
+
+-- Estimates are close to real spills.
+SELECT DISTINCT name,
+	abs(ratio * raw / stored - 1) < 0.1 AS ratio_ok,
+	abs(raw_bytes::float8 * sides / raw - 1) < 0.1 AS size_ok,
+	ratio < 0.6 AND least(compress_speed, decompress_speed) > 0 AS shrinks,
+	abs(break_even_speed * (1 / compress_speed + 1 / decompress_speed) -
+		2 * (1 - ratio)) < 1e-6 AS break_even_ok
+FROM (VALUES
+	('tuplestore', 'TABLE items', 0, 1,
+	 'WITH i AS MATERIALIZED (TABLE items) SELECT max(i.id) FROM i'),
+	('sort', 'SELECT * FROM items ORDER BY id DESC', 0, 1,
+	 'SET LOCAL work_mem = ''8MB'';'
+	 'SELECT max(t), max(id) FROM (SELECT * FROM items ORDER BY id DESC) s'),
+	('hash join', 'TABLE items', 16, 2,
+	 'SELECT max(a.t), max(b.t) FROM items a JOIN items b USING (id)')
+	) v (name, query, batches, sides, command),
+	tempcompress_estimate(query, batches) e, spill(e.method, command)
+ORDER BY name;
+
+-- Compression never pays on data that does not shrink, or on none.
+SELECT DISTINCT ratio > 0.99 AS incompressible, break_even_speed
+FROM tempcompress_estimate($$SELECT string_agg(sha256(int4send(g)), '')
+	FROM generate_series(1, 10000) g$$);
+SELECT DISTINCT raw_bytes, ratio, break_even_speed
+FROM tempcompress_estimate('TABLE items LIMIT 0');
+
+-- The query can change nothing, and has the caller's privileges.
+CREATE FUNCTION empty_items() RETURNS void LANGUAGE sql AS 'DELETE FROM items';
+\set VERBOSITY terse
+SELECT tempcompress_estimate('DELETE FROM items RETURNING *');
+SELECT tempcompress_estimate('SELECT 1; SELECT 2');
+SELECT tempcompress_estimate('SELECT 1 INTO copied');
+SELECT tempcompress_estimate('');
+SELECT tempcompress_estimate('WITH d AS (DELETE FROM items) SELECT 1');
+SELECT tempcompress_estimate('SELECT empty_items()');
+SELECT tempcompress_estimate($$SELECT set_config('transaction_read_only', 'off', true)$$);
+CREATE ROLE regress_tempcompress;
+SET ROLE regress_tempcompress;
+SELECT tempcompress_estimate('TABLE items');
+RESET ROLE;
+DROP ROLE regress_tempcompress;
+
+SELECT tempcompress_estimate('TABLE items', -1);
+SELECT tempcompress_estimate('SELECT', 4);
+SELECT tempcompress_estimate('SELECT point(1, 2)', 4);
+
+-- The caller's transaction carries on as it was, after an error too.
+DO $$
+BEGIN
+	PERFORM tempcompress_estimate('SELECT set_config(''work_mem'', ''2MB'', false)');
+	BEGIN
+		PERFORM tempcompress_estimate('SELECT 1 / (id - 1000) FROM items');
+	EXCEPTION WHEN division_by_zero THEN
+		RAISE NOTICE 'work_mem is %', current_setting('work_mem');
+	END;
+	DELETE FROM items WHERE id > 100000;
+END
+$$;
+
+-- Neither estimates nor uncompressed files are counted.
+SELECT * FROM spill('none', $$SELECT tempcompress_estimate('TABLE items ORDER BY id')$$);
+
+-- Time is counted on request, and so is the work of parallel workers.
+SELECT max(compress_time + decompress_time) FROM tempcompress_stats();
+CREATE TEMP TABLE earlier AS SELECT * FROM tempcompress_stats();
+SET track_io_timing = on;
+SET max_parallel_workers_per_gather = 2;
+SET debug_parallel_query = on;
+SET temp_file_compression = :any_method;
+SELECT count(t) FROM (SELECT * FROM items ORDER BY id) s;
+SELECT s.frames_written > e.frames_written AS written,
+	s.frames_read - e.frames_read = s.frames_written - e.frames_written AS read,
+	s.compress_time > 0 AND s.decompress_time > 0 AS timed
+FROM tempcompress_stats() s JOIN earlier e USING (method)
+WHERE method = :'any_method';

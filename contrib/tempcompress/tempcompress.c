@@ -1,0 +1,197 @@
+/*-------------------------------------------------------------------------
+ *
+ * tempcompress.c
+ *	  Measure the compression of temporary files.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  contrib/tempcompress/tempcompress.c
+ *
+ *-------------------------------------------------------------------------
+ */
+
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "sample.h"
+#include "storage/tempencoder.h"
+#include "storage/tempusage.h"
+#include "utils/builtins.h"
+#include "utils/tuplestore.h"
+
+PG_MODULE_MAGIC_EXT(
+					.name = "tempcompress",
+					.version = PG_VERSION
+);
+
+PG_FUNCTION_INFO_V1(tempcompress_estimate);
+PG_FUNCTION_INFO_V1(tempcompress_stats);
+
+/* We believe the quickest of this many passes over a sample. */
+#define TRIAL_PASSES	3
+
+/* What a method made of a sample.  Times are in microseconds. */
+typedef struct SampleTrial
+{
+	size_t		stored_bytes;
+	double		encode_time;
+	double		decode_time;
+} SampleTrial;
+
+/*
+ * Return the microseconds since *mark, which is advanced to now.
+ */
+static double
+take_lap(instr_time *mark)
+{
+	instr_time	before = *mark;
+	instr_time	elapsed;
+
+	INSTR_TIME_SET_CURRENT(*mark);
+	elapsed = *mark;
+	INSTR_TIME_SUBTRACT(elapsed, before);
+
+	/* Even on a coarse clock, the speeds have to be finite. */
+	return Max(INSTR_TIME_GET_NANOSEC(elapsed), 1) / 1000.0;
+}
+
+/*
+ * Encode and decode a sample once.  "buffer" has room for a frame's data.
+ */
+static SampleTrial
+try_method(const SpillSample *sample, TempCompression method, char *buffer)
+{
+	SampleTrial trial = {0};
+	TempFrameId id = {0};
+	TempEncoder encoder;
+	instr_time	mark;
+
+	tempencoder_init(&encoder, method);
+	INSTR_TIME_SET_CURRENT(mark);
+
+	for (size_t pos = 0; pos < sample->len; pos += COMPRESS_BLCKSZ)
+	{
+		size_t		len = Min(sample->len - pos, COMPRESS_BLCKSZ);
+		size_t		stored_len;
+		const char *frame;
+		const char *problem;
+
+		CHECK_FOR_INTERRUPTS();
+
+		frame = tempencoder_encode(&encoder, id, sample->data + pos, len,
+								   &stored_len);
+		trial.encode_time += take_lap(&mark);
+		trial.stored_bytes += stored_len;
+
+		problem = tempframe_decode(id, frame, stored_len, buffer, len, &len);
+		trial.decode_time += take_lap(&mark);
+		if (problem != NULL)
+			elog(ERROR, "could not decode sampled frame: %s", problem);
+	}
+
+	return trial;
+}
+
+static SampleTrial
+measure_method(const SpillSample *sample, TempCompression method)
+{
+	char	   *buffer = palloc(COMPRESS_BLCKSZ);
+	SampleTrial best = try_method(sample, method, buffer);
+
+	for (int pass = 1; pass < TRIAL_PASSES; pass++)
+	{
+		SampleTrial trial = try_method(sample, method, buffer);
+
+		best.encode_time = Min(best.encode_time, trial.encode_time);
+		best.decode_time = Min(best.decode_time, trial.decode_time);
+	}
+	pfree(buffer);
+
+	return best;
+}
+
+/*
+ * Estimate what each method would make of a query's rows.
+ */
+Datum
+tempcompress_estimate(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *rsinfo = (ReturnSetInfo *) fcinfo->resultinfo;
+	char	   *query = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	int			hash_batches = PG_GETARG_INT32(1);
+	SpillSample sample;
+
+	if (hash_batches < 0)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("number of hash batches must not be negative"));
+
+	InitMaterializedSRF(fcinfo, 0);
+	sample_query(&sample, query, hash_batches);
+
+	for (int method = 0; method < NUM_TEMP_METHODS; method++)
+	{
+		Datum		values[6] = {0};
+		bool		nulls[6] = {0};
+
+		if (tempcodec_lookup(method) == NULL)
+			continue;
+
+		values[0] = CStringGetTextDatum(tempcodec_name(method));
+		values[1] = Int64GetDatum(sample.total_bytes);
+
+		if (sample.len == 0)
+			nulls[2] = nulls[3] = nulls[4] = nulls[5] = true;
+		else
+		{
+			SampleTrial trial = measure_method(&sample, method);
+			double		saved = Max((double) sample.len - trial.stored_bytes, 0);
+
+			/* A byte per microsecond is a megabyte per second. */
+			values[2] = Float8GetDatum((double) trial.stored_bytes / sample.len);
+			values[3] = Float8GetDatum(sample.len / trial.encode_time);
+			values[4] = Float8GetDatum(sample.len / trial.decode_time);
+
+			/* Each byte saved would have been both written and read. */
+			values[5] = Float8GetDatum(2 * saved /
+									   (trial.encode_time + trial.decode_time));
+		}
+
+		tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values, nulls);
+	}
+	pfree(sample.data);
+
+	return (Datum) 0;
+}
+
+/*
+ * Report the frames that this session has written and read.
+ */
+Datum
+tempcompress_stats(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *rsinfo = (ReturnSetInfo *) fcinfo->resultinfo;
+
+	InitMaterializedSRF(fcinfo, 0);
+
+	for (int method = 0; method < NUM_TEMP_METHODS; method++)
+	{
+		const TempMethodUsage *usage = &pgTempUsage[method];
+		Datum		values[7];
+		bool		nulls[7] = {0};
+
+		values[0] = CStringGetTextDatum(tempcodec_name(method));
+		values[1] = Int64GetDatum(usage->frames_written);
+		values[2] = Int64GetDatum(usage->raw_bytes);
+		values[3] = Int64GetDatum(usage->stored_bytes);
+		values[4] = Int64GetDatum(usage->frames_read);
+		values[5] = Float8GetDatum(INSTR_TIME_GET_MILLISEC(usage->encode_time));
+		values[6] = Float8GetDatum(INSTR_TIME_GET_MILLISEC(usage->decode_time));
+
+		tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values, nulls);
+	}
+
+	return (Datum) 0;
+}
