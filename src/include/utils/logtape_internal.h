@@ -27,6 +27,7 @@ pg_noreturn extern void LogicalTapeReportDamage(LogicalTape *lt,
 extern FramedTapeSet *framedtape_set_create(TempCompression method,
 											bool concurrent);
 extern void framedtape_set_close(FramedTapeSet *set);
+extern char *framedtape_set_extra_buffer(FramedTapeSet *set);
 extern Size framedtape_set_peak_memory(FramedTapeSet *set);
 
 extern FramedTape *framedtape_create(FramedTapeSet *set, LogicalTape *storage);

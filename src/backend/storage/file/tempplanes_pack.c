@@ -217,10 +217,11 @@ find_values(const uint8 *plane, int count, PlaneStats stats, int limit,
 			uint8 *values, uint8 *indexes)
 {
 	uint64		seen = 0;
+	int			step = Max(count / (4 * limit), 1) | 1;
 	int			nvalues = 0;
 
-	/* If there are too many, the low bits of the first few usually show it. */
-	for (int i = 0; i < Min(count, 4 * limit); i++)
+	/* If there are too many, the low bits of a sample usually show it. */
+	for (int i = 0; i < count; i += step)
 		seen |= UINT64CONST(1) << (plane[i] % 64);
 	if (pg_popcount64(seen) > limit)
 		return 0;
@@ -392,20 +393,15 @@ unpack_runs(const uint8 *changes, int noctets, uint8 *plane)
 {
 	const uint8 *value = changes + noctets;
 
-	for (int i = 0; i < noctets; i++, plane += 8)
+	for (int i = 0; i < noctets; i++)
 	{
-		uint32		changed = changes[i];
+		uint64		word = EACH_BYTE * value[0];
 
-		if (changed == 0)
-		{
-			memset(plane, *value, 8);
-			continue;
-		}
-		for (int j = 0; j < 8; j++, changed >>= 1)
-		{
-			value += changed & 1;
-			plane[j] = *value;
-		}
+		/* Each change turns the rest of the word into the next value. */
+		for (uint32 left = changes[i]; left != 0; left &= left - 1, value++)
+			word ^= EACH_BYTE * (value[0] ^ value[1]) <<
+				(BITS_PER_BYTE * pg_rightmost_one_pos32(left));
+		store_word(plane + i * 8, word);
 	}
 }
 

@@ -50,11 +50,12 @@
 #define ZSTD_HOPED_RATIO	0.7
 
 /*
- * We have to decide before the data is read back.  Decoding takes about half
- * as long as encoding; reading and then discarding a file's pages takes about
- * as long as writing them.
+ * We have to decide before the data is read back.  Decoding takes at most as
+ * long as encoding, and we assume the worst, so as to compress only where the
+ * gain is clear.  Reading and then discarding a file's pages takes about as
+ * long as writing them.
  */
-#define CODEC_ROUND_TRIP	1.5
+#define CODEC_ROUND_TRIP	2.0
 #define IO_ROUND_TRIP		2.0
 
 /*

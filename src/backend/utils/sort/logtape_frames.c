@@ -155,6 +155,22 @@ framedtape_set_close(FramedTapeSet *set)
 	MemoryContextDelete(set->context);
 }
 
+/*
+ * Return COMPRESS_BLCKSZ bytes that last as long as the set, or NULL if the
+ * process cannot spare them.
+ */
+char *
+framedtape_set_extra_buffer(FramedTapeSet *set)
+{
+	MemoryContext reserved = tempframe_reserve(set->context, 1);
+
+	if (reserved == NULL)
+		return NULL;
+
+	set->memory += COMPRESS_BLCKSZ;
+	return MemoryContextAlloc(reserved, COMPRESS_BLCKSZ);
+}
+
 Size
 framedtape_set_peak_memory(FramedTapeSet *set)
 {
