@@ -60,12 +60,13 @@ _DEBUG = {
 
 @dataclass(frozen=True)
 class Settings:
-    """The choices of ./configure. None stands for the default source or prefix."""
+    """The choices of ./configure. None stands for the default."""
 
     source: str | None = None
     prefix: str | None = None
     debug: bool = False
     options: dict[str, str] = field(default_factory=dict)
+    compiler: str | None = None
 
 
 class Build:
@@ -121,8 +122,7 @@ class Build:
             fetched = Path(scratch) / "fetched"
             source.fetch(settings.source, fetched)
             version = source.tree_version(fetched)
-            print(f"Applying {version.patch_directory}/*.patch to PostgreSQL {version.text}")
-            patched.update(fetched, PROJECT / version.patch_directory, self.source)
+            self._patch(fetched)
             if self.upstream.exists():
                 self.upstream.rename(Path(scratch) / "replaced")
             fetched.rename(self.upstream)
@@ -155,6 +155,11 @@ class Build:
 
     def ninja(self, target: str) -> None:
         run_build_tool(["ninja", target], self.pg)
+
+    def _patch(self, pristine: Path) -> None:
+        version = source.tree_version(pristine)
+        print(f"Applying {version.patch_directory}/*.patch to PostgreSQL {version.text}")
+        patched.update(pristine, PROJECT / version.patch_directory, self.source)
 
     def _require_settings(self) -> Settings:
         settings = self.settings()
@@ -207,7 +212,7 @@ class Build:
         with TemporaryDirectory(dir=pg.parent) as scratch:
             previous = pg.rename(Path(scratch) / "previous")
             try:
-                run_build_tool(["meson", "setup", *arguments[1:]], self.path)
+                run_build_tool(["meson", "setup", *arguments[1:]], self.path, settings.compiler)
             except BaseException:
                 shutil.rmtree(pg, ignore_errors=True)
                 previous.rename(pg)
@@ -215,14 +220,17 @@ class Build:
         (pg / "set-up-with.json").write_text(json.dumps(arguments))
 
 
-def run_build_tool(command: Command, directory: Path) -> None:
+def run_build_tool(command: Command, directory: Path, compiler: str | None = None) -> None:
     """Run a step of a PostgreSQL build.
 
     Meson records the programs it finds, and the tests run them, so it may find
     only those open to the server user. Without the directory in its hash,
     ccache shares objects between build directories.
     """
-    run(command, cwd=directory, env={"PATH": search_path(), "CCACHE_NOHASHDIR": "1"})
+    env = {"PATH": search_path(), "CCACHE_NOHASHDIR": "1"}
+    if compiler:
+        env["CC"] = f"ccache {compiler}" if shutil.which("ccache") else compiler
+    run(command, cwd=directory, env=env)
 
 
 def ensure_built() -> Path:

@@ -10,11 +10,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tooling import linters, series, source, suites
+from tooling import (
+    coverage,
+    linters,
+    series,
+    source,
+    standalone,
+    stepwise,
+    suites,
+    upgrade,
+    variants,
+)
 from tooling.build import Build, Settings
 from tooling.errors import UserError, report_errors
 from tooling.layout import CHECK_BUILDDIR, PROJECT
 from tooling.process import run
+
+_METHODS = ("lz4", "zstd", "auto")
 
 
 class Session:
@@ -67,6 +79,32 @@ def _test_scripts(session: Session) -> None:
     run([linters.python_tool("pytest"), "--quiet", "tests"], cwd=PROJECT, env=env)
 
 
+def _regression_part(method: str) -> Part:
+    return Part(
+        f"regress-{method}",
+        f"the main regression suite with {method}",
+        lambda s: suites.run_regression(s.compiled(), method),
+    )
+
+
+def _forced_part(method: str) -> Part:
+    return Part(
+        f"contrib-{method}",
+        f"the isolation and contrib suites with {method}",
+        lambda s: suites.run_forced(s.compiled(), method),
+        only_full=True,
+    )
+
+
+def _variant_part(variant: variants.Variant) -> Part:
+    return Part(
+        variant.name,
+        variant.summary,
+        lambda s: suites.run_series(variant.compiled(s.configured()), variant.test_env),
+        only_full=True,
+    )
+
+
 PARTS = (
     Part("ruff", "style and layout of the Python", lambda _: linters.ruff()),
     Part("mypy", "types in scripts/", lambda _: linters.mypy()),
@@ -83,21 +121,7 @@ PARTS = (
     Part(
         "suites", "the series' test suites", lambda s: suites.run_series(s.compiled(), s.test_env)
     ),
-    Part(
-        "regress-lz4",
-        "the main regression suite with lz4",
-        lambda s: suites.run_regression(s.compiled(), "lz4"),
-    ),
-    Part(
-        "regress-zstd",
-        "the main regression suite with zstd",
-        lambda s: suites.run_regression(s.compiled(), "zstd"),
-    ),
-    Part(
-        "regress-auto",
-        "the main regression suite with auto",
-        lambda s: suites.run_regression(s.compiled(), "auto"),
-    ),
+    *map(_regression_part, _METHODS),
     Part("sgml", "validity of the manual", lambda s: linters.sgml(s.configured()), only_full=True),
     Part(
         "postgres",
@@ -107,8 +131,46 @@ PARTS = (
     ),
     Part(
         "make",
-        "the series' suites under autoconf and make",
+        "the series' suites under autoconf and make, and headerscheck",
         lambda s: suites.run_series_with_make(s.configured(), s.test_env),
+        only_full=True,
+    ),
+    *map(_forced_part, _METHODS),
+    *map(_variant_part, variants.VARIANTS),
+    Part(
+        "coverage",
+        "the suites execute 95% of the new lines",
+        lambda s: coverage.check(variants.INSTRUMENTED.compiled(s.configured()), s.test_env),
+        only_full=True,
+    ),
+    Part(
+        "valgrind",
+        "the series' SQL tests under Valgrind",
+        lambda s: suites.run_under_valgrind(variants.INSTRUMENTED.compiled(s.configured())),
+        only_full=True,
+    ),
+    Part(
+        "upgrade",
+        "a cluster moves from stock to patched and back",
+        lambda s: upgrade.check(s.compiled()),
+        only_full=True,
+    ),
+    Part(
+        "each-patch",
+        "every patch builds and passes its tests",
+        lambda s: stepwise.check_each_patch(s.configured()),
+        only_full=True,
+    ),
+    Part(
+        "aarch64",
+        "the NEON code, under qemu",
+        lambda s: standalone.aarch64(s.configured()),
+        only_full=True,
+    ),
+    Part(
+        "fuzz",
+        "20 minutes of libFuzzer on the frame decoder",
+        lambda s: standalone.fuzz(s.compiled()),
         only_full=True,
     ),
 )
@@ -155,7 +217,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help="run only these parts")
     parser.add_argument(
-        "--full", action="store_true", help="add the slow parts, and the tests of files past 1 GB"
+        "--full", action="store_true", help="add the slow parts, and the suites' long tests"
     )
     parser.add_argument(
         "--source",

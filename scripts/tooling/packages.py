@@ -36,16 +36,20 @@ def ensure_packages(names: Sequence[str]) -> None:
         return
 
     sudo = [] if os.geteuid() == 0 else ["sudo"]
+    foreign = sorted({name.partition(":")[2] for name in missing if ":" in name})
+    prepare = [["dpkg", "--add-architecture", architecture] for architecture in foreign]
     update = ["apt-get", "update"]
     install = ["apt-get", "install", "-y", "--no-install-recommends", *missing]
     advice = (
         f"cannot install the missing packages ({', '.join(missing)}). Run this, then try again:\n"
-        f"  {shlex.join(sudo + update)} && {shlex.join(sudo + install)}"
+        f"  {' && '.join(shlex.join(sudo + step) for step in (*prepare, update, install))}"
     )
     if sudo and not _may_use_sudo():
         raise UserError(advice)
 
     print(f"Installing {', '.join(missing)}", flush=True)
+    for step in prepare:
+        run([*sudo, *step])
     # One unreachable source fails the update, yet seldom matters to the install.
     subprocess.run([*sudo, *update, "-qq"], check=False)
     try:

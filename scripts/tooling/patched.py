@@ -24,10 +24,10 @@ def is_current(patches: Path, target: Path) -> bool:
     return stamp.exists() and stamp.read_text() == _digest(patches)
 
 
-def update(pristine: Path, patches: Path, target: Path) -> None:
+def update(pristine: Path, patches: Path, target: Path, allow_none: bool = False) -> None:
     """Make `target` the pristine tree with the patches. If one fails, nothing changes."""
     series = read_patches(patches)
-    if not series:
+    if not series and not allow_none:
         raise UserError(f"{patches} holds no patches")
     files = _files(pristine)
     with TemporaryDirectory() as scratch:

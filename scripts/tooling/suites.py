@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ from tooling.packages import ensure_packages
 from tooling.patch import Patch, read_patches
 from tooling.process import Command
 from tooling.setting import SETTING
+from tooling.small_filesystem import small_filesystem
 from tooling.unprivileged import is_reachable, lent, run_unprivileged
 
 # All that the tests write to in PostgreSQL's build directory.
@@ -48,12 +50,47 @@ def series_suites(series: Sequence[Patch]) -> dict[str, Path]:
 
 def run_series(build: Build, env: Mapping[str, str]) -> None:
     """Run the suites that the series adds."""
-    _meson_test(build, ["setup", *series_suites(read_patches(build.patches))], env)
+    with small_filesystem() as filesystem:
+        names = ["setup", *series_suites(read_patches(build.patches))]
+        _meson_test(build, _by_suite(names), {**env, **filesystem})
+
+
+def run_named(build: Build, tests: Sequence[str]) -> None:
+    """Run tests with names like "test_tempfile/regress"."""
+    _meson_test(build, _by_suite(["setup"]), {})
+    _meson_test(build, tests, {})
 
 
 def run_everything(build: Build, env: Mapping[str, str]) -> None:
     """Run every suite of the patched PostgreSQL."""
     _meson_test(build, [], env)
+
+
+def run_forced(build: Build, method: str) -> None:
+    """Run the isolation and contrib suites on servers that compress with `method` by default."""
+    contrib = (build.source / "contrib").glob("*/meson.build")
+    names = sorted(name for path in contrib for name in _SUITE_NAME.findall(path.read_text()))
+    env = {"PG_TEST_INITDB_EXTRA_OPTS": f"-c {SETTING}={method}"}
+    _meson_test(build, _by_suite(["setup", "isolation", *names]), env)
+
+
+def run_under_valgrind(build: Build) -> None:
+    """Run the series' SQL tests on a server that Valgrind stops at its first complaint."""
+    _meson_test(build, _by_suite(["setup"]), {})
+    (server,) = (build.pg.resolve() / "tmp_install").glob("**/bin/postgres")
+    real = server.rename(server.with_name("postgres.real"))
+    valgrind = [
+        *("valgrind", "--quiet", "--exit-on-first-error=yes", "--error-exitcode=128"),
+        f"--suppressions={build.source.resolve() / 'src/tools/valgrind.supp'}",
+        str(real),
+    ]
+    try:
+        server.write_text(f'#!/bin/sh\nexec {shlex.join(valgrind)} "$@"\n')
+        server.chmod(0o755)
+        tests = [f"{suite}/regress" for suite in series_suites(read_patches(build.patches))]
+        _meson_test(build, ["--timeout-multiplier=10", *tests], {"PGCTLTIMEOUT": "600"})
+    finally:
+        real.replace(server)
 
 
 def run_regression(build: Build, method: str) -> None:
@@ -62,7 +99,7 @@ def run_regression(build: Build, method: str) -> None:
     The command is taken from meson's, with one more test at its end,
     which fails unless the method is in force.
     """
-    _meson_test(build, ["setup"], {})
+    _meson_test(build, _by_suite(["setup"]), {})
     pg = build.pg.resolve()
     tests = json.loads((pg / "meson-info/intro-tests.json").read_text())
     (test,) = (test for test in tests if test["name"] == "regress/regress")
@@ -98,7 +135,7 @@ def run_regression(build: Build, method: str) -> None:
 
 
 def run_series_with_make(build: Build, env: Mapping[str, str]) -> None:
-    """Build a copy of the patched source with autoconf and make, and run the series' suites."""
+    """Build a copy of the patched source with autoconf and make; check its headers and suites."""
     ensure_packages(["make"])
     directories = series_suites(read_patches(build.patches)).values()
     # Not in the build directory: PostgreSQL's makefiles cannot cope with spaces in a path.
@@ -108,6 +145,7 @@ def run_series_with_make(build: Build, env: Mapping[str, str]) -> None:
         compiler = ["CC=ccache cc"] if shutil.which("ccache") and "CC" not in os.environ else []
         run_build_tool(["./configure", *_AUTOCONF_OPTIONS, *compiler], tree)
         run_build_tool(["make", "--silent", f"--jobs={os.cpu_count() or 1}"], tree)
+        run_build_tool(["make", "--silent", "headerscheck"], tree)
         with lent(tree):
             for directory in directories:
                 run_unprivileged(["make", "--silent", "check"], cwd=tree / directory, env=env)
@@ -119,8 +157,11 @@ def run_series_with_make(build: Build, env: Mapping[str, str]) -> None:
     shutil.rmtree(tree)
 
 
-def _meson_test(build: Build, suites: Sequence[str], env: Mapping[str, str]) -> None:
-    selection = [f"--suite={suite}" for suite in suites]
+def _by_suite(names: Sequence[str]) -> list[str]:
+    return [f"--suite={name}" for name in names]
+
+
+def _meson_test(build: Build, selection: Sequence[str], env: Mapping[str, str]) -> None:
     _run_in_build(build, ["meson", "test", "--no-rebuild", "--print-errorlogs", *selection], env)
 
 

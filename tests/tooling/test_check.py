@@ -4,6 +4,7 @@ from pathlib import Path
 
 from fake_project import BUFFILE, MODULE, edit, write
 from tooling.check import Session, select_parts
+from tooling.coverage import added_lines
 from tooling.linters import shell_scripts
 
 CHECK = "scripts/check"
@@ -11,7 +12,8 @@ CHECK = "scripts/check"
 
 def test_full_adds_the_slow_parts():
     default, full = ({part.name for part in select_parts([], flag)} for flag in (False, True))
-    assert full - default == {"sgml", "postgres", "make"}
+    assert {"suites", "regress-auto"} < default < full
+    assert {"sgml", "postgres", "make", "fuzz", "each-patch", "32-bit"} < full - default
 
 
 def test_full_adds_the_large_tests_to_the_users_own(monkeypatch):
@@ -42,7 +44,7 @@ def test_failed_configuration_fails_the_parts_that_need_it(project, pg18):
 
 def test_make_part_runs_each_suite_unprivileged(project, pg18):
     recipe = 'check:\n\t@test `id -u` != 0 && touch log && echo "ran with $(PG_TEST_EXTRA)"\n'
-    write(pg18, {"configure": "#!/bin/sh\necho all: > Makefile\n"})
+    write(pg18, {"configure": "#!/bin/sh\necho all headerscheck: > Makefile\n"})
     write(pg18, {MODULE.replace("meson.build", "Makefile"): recipe})
     (pg18 / "configure").chmod(0o755)
     assert "tempfile_large" in project.run(CHECK, "--source", pg18, "--full", "make")
@@ -51,3 +53,9 @@ def test_make_part_runs_each_suite_unprivileged(project, pg18):
 def test_shell_scripts_are_found_by_their_first_line(tmp_path):
     write(tmp_path, {".ci/run": "#!/bin/bash\n", "a.sh": "#!/bin/sh\n", "b": "#!/bin/python3\n"})
     assert shell_scripts(tmp_path) == [Path(".ci/run"), Path("a.sh")]
+
+
+def test_coverage_counts_only_lines_that_the_series_adds(tmp_path):
+    write(tmp_path, {"old": "a\nb\nc\n", "new": "a\nx\nb\ny\n"})
+    assert added_lines(tmp_path / "old", tmp_path / "new") == {2, 4}
+    assert added_lines(tmp_path / "absent", tmp_path / "old") >= {1, 2, 3}

@@ -1,0 +1,205 @@
+/*
+ * A libFuzzer target for the frame decoder and for byte planes.
+ *
+ * An input is a byte that says what to do, a 16-bit size, and data.  With
+ * FUZZ_CORPUS in the environment, valid inputs are first written there.
+ */
+
+#include "postgres.h"
+
+#include "storage/tempframe.h"
+#include "test_tempfile.h"
+
+#define PREFIX_SIZE		3
+
+/* The low bits of the first byte give the method, and these the action. */
+#define METHOD_MASK		0x07
+#define ACTION_MASK		0x18
+#define DECODE_PLAIN	0x00	/* the data is a payload; size is the capacity */
+#define DECODE_PLANES	0x08	/* likewise, but one that is split */
+#define JOIN			0x10	/* the first "size" bytes are planes */
+#define ROUND_TRIP		0x18	/* encode the data; size picks the width */
+
+extern int	LLVMFuzzerInitialize(int *argc, char ***argv);
+extern int	LLVMFuzzerTestOneInput(const uint8 *input, size_t len);
+
+static const TempFrameId id = {1, 2};
+
+/*
+ * This replaces the real function, whose workspaces never shrink and would
+ * hide an overrun from AddressSanitizer.
+ */
+void *
+tempframe_space(TempFrameSpace *scratch, size_t size)
+{
+	if (scratch->data == NULL || size != scratch->size)
+	{
+		free(scratch->data);
+		scratch->data = palloc(size);
+		scratch->size = size;
+	}
+	return scratch->data;
+}
+
+/* Decode a payload, behind a header that passes its checks. */
+static void
+fuzz_decode(int method, bool planes, const char *payload, size_t len, size_t capacity)
+{
+	size_t		stored_len = TEMPFRAME_MAX_STORED(len);
+	char	   *frame = palloc(stored_len);
+	char	   *result = palloc(capacity);
+	TempFrameHeader *header = (TempFrameHeader *) frame;
+	const char *problem;
+	size_t		result_len;
+
+	header->method = method;
+	header->planes = planes;
+	header->length = len;
+	memcpy(header + 1, payload, len);
+	INIT_CRC32C(header->crc);
+	COMP_CRC32C(header->crc, &id, sizeof(id));
+	COMP_CRC32C(header->crc, frame + sizeof(pg_crc32c), stored_len - sizeof(pg_crc32c));
+	FIN_CRC32C(header->crc);
+
+	problem = tempframe_decode(id, frame, stored_len, result, capacity, &result_len);
+	EXPECT(problem == NULL ? result_len <= capacity : !strstr(problem, "checksum"));
+
+	pfree(frame);
+	pfree(result);
+}
+
+static void
+fuzz_join(const char *data, size_t len, size_t planes_len)
+{
+	char	   *planes = palloc0(planes_len + TEMPPLANES_SLACK);
+	char	   *result = palloc(COMPRESS_BLCKSZ);
+
+	memcpy(planes, data, planes_len);
+	EXPECT(tempplanes_join(planes, planes_len, data + planes_len, len - planes_len,
+						   result, COMPRESS_BLCKSZ) <= COMPRESS_BLCKSZ);
+
+	pfree(planes);
+	pfree(result);
+}
+
+static int
+pick_width(const PlaneRows *rows, size_t choice)
+{
+	return TEMPPLANES_MIN_WIDTH + choice % (rows->max_width - TEMPPLANES_MIN_WIDTH + 1);
+}
+
+static const char *
+encode(int method, const char *data, size_t len, size_t choice, size_t *stored_len)
+{
+	PlaneRows	rows;
+
+	if (choice == 0 || !tempplanes_find_rows(data, len, &rows))
+		return tempframe_encode(method, id, data, len, stored_len);
+	return tempframe_encode_planes(method, id, data, len, &rows,
+								   pick_width(&rows, choice / 2), choice % 2,
+								   stored_len);
+}
+
+static void
+fuzz_round_trip(int method, const char *data, size_t len, size_t choice)
+{
+	char	   *result = palloc(len);
+	size_t		stored_len;
+	size_t		result_len;
+	const char *frame = encode(method, data, len, choice, &stored_len);
+
+	EXPECT(stored_len <= TEMPFRAME_MAX_STORED(len));
+	EXPECT(tempframe_decode(id, frame, stored_len, result, len, &result_len) == NULL);
+	EXPECT(result_len == len && memcmp(result, data, len) == 0);
+
+	pfree(result);
+}
+
+int
+LLVMFuzzerTestOneInput(const uint8 *input, size_t len)
+{
+	const char *data;
+	int			method;
+	int			action;
+	size_t		size;
+
+	if (len < PREFIX_SIZE)
+		return 0;
+	method = input[0] & METHOD_MASK;
+	action = input[0] & ACTION_MASK;
+	size = input[1] | input[2] << 8;
+	data = (const char *) input + PREFIX_SIZE;
+	len -= PREFIX_SIZE;
+
+	if (action == JOIN)
+		fuzz_join(data, len, Min(size, len));
+	else if (action != ROUND_TRIP)
+		fuzz_decode(method, action == DECODE_PLANES, data, len, size);
+	else if (tempcodec_lookup(method) != NULL)
+		fuzz_round_trip(method, data, len, size);
+
+	return 0;
+}
+
+static void
+write_input(const char *directory, int first, size_t size, const char *data, size_t len)
+{
+	static int	count = 0;
+	uint8		prefix[PREFIX_SIZE] = {first, size & 0xFF, size >> 8};
+	char		path[MAXPGPATH];
+	FILE	   *file;
+
+	snprintf(path, sizeof(path), "%s/seed-%d", directory, count++);
+	EXPECT((file = fopen(path, "wb")) != NULL);
+	EXPECT(fwrite(prefix, 1, PREFIX_SIZE, file) == PREFIX_SIZE);
+	EXPECT(fwrite(data, 1, len, file) == len);
+	EXPECT(fclose(file) == 0);
+}
+
+/* Write an input for each action, made from the same rows. */
+static void
+write_inputs(const char *directory, pg_prng_state *prng, int method)
+{
+	int			row_len = TEMPPLANES_MIN_WIDTH + random_length(prng, 100);
+	size_t		len = 500 + 30 * row_len + random_length(prng, 8000);
+	size_t		choice = random_length(prng, 500);
+	char	   *data = palloc(len);
+	char	   *planes = palloc(TEMPPLANES_BOUND(len) + len);
+	char	   *rest = palloc(len);
+	const TempFrameHeader *header;
+	PlaneRows	rows;
+	size_t		stored_len;
+	size_t		planes_len;
+	size_t		rest_len;
+
+	random_rows(prng, data, len, pg_prng_bool(prng) ? sizeof(uint32) : 0,
+				row_len, random_length(prng, 8));
+	write_input(directory, ROUND_TRIP | method, choice, data, len);
+
+	header = (const TempFrameHeader *) encode(method, data, len, choice, &stored_len);
+	write_input(directory, (header->planes ? DECODE_PLANES : DECODE_PLAIN) | header->method,
+				len, (const char *) (header + 1), header->length);
+
+	EXPECT(tempplanes_find_rows(data, len, &rows));
+	planes_len = tempplanes_split(data, len, &rows, pick_width(&rows, choice),
+								  planes, rest, &rest_len);
+	memcpy(planes + planes_len, rest, rest_len);
+	write_input(directory, JOIN, planes_len, planes, planes_len + rest_len);
+
+	pfree(data);
+	pfree(planes);
+	pfree(rest);
+}
+
+int
+LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+	const char *directory = getenv("FUZZ_CORPUS");
+	pg_prng_state prng;
+
+	pg_prng_seed(&prng, 1);
+	for (int i = 0; directory != NULL && i < 100; i++)
+		write_inputs(directory, &prng, i % 2 ? TEMP_COMPRESSION_LZ4 : TEMP_COMPRESSION_ZSTD);
+
+	return 0;
+}
