@@ -20,8 +20,8 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
-#include "common/hashfn.h"
 #include "executor/spi.h"
+#include "port/pg_bitutils.h"
 #include "sample.h"
 #include "storage/tempframe.h"
 #include "utils/builtins.h"
@@ -32,59 +32,78 @@
 
 #define MAX_SAMPLE_BYTES	((size_t) MAX_SAMPLE_FRAMES * COMPRESS_BLCKSZ)
 
+/* The frame that is being filled for one of the files that we imitate. */
+typedef struct SampleFile
+{
+	size_t		len;
+	char		data[COMPRESS_BLCKSZ];
+} SampleFile;
+
 typedef struct SampleReceiver
 {
 	DestReceiver pub;
 	SpillSample *sample;
 	MemoryContext row_context;
-	int64		file_size;		/* of the file that we imitate */
-	int64		interval;		/* we keep one in this many of its frames */
+	SampleFile *files;
+	int			nfiles;			/* a power of two */
+	int64		nframes;		/* filled so far, in all files */
+	int64		interval;		/* we keep one in this many */
 
-	/* If that is a batch file of a hash join */
-	int			hash_batches;
-	int			batch;			/* which one, or -1 before the first row */
+	/* Are they the batch files of a hash join? */
+	bool		hashed;
 	FmgrInfo   *hash_function;
 	Oid			hash_collation;
 } SampleReceiver;
 
 /*
- * Drop every other frame from a full sample.
+ * Add a frame to the sample.  If that fills it, drop every other one.
  */
 static void
-sample_thin_out(SampleReceiver *receiver)
+sample_keep(SampleReceiver *receiver, const SampleFile *file)
 {
 	SpillSample *sample = receiver->sample;
 
-	sample->len /= 2;
-	for (size_t to = COMPRESS_BLCKSZ; to < sample->len; to += COMPRESS_BLCKSZ)
-		memcpy(sample->data + to, sample->data + 2 * to, COMPRESS_BLCKSZ);
-	receiver->interval *= 2;
+	sample->files[sample->len / COMPRESS_BLCKSZ] = file - receiver->files;
+	memcpy(sample->data + sample->len, file->data, file->len);
+	sample->len += file->len;
+
+	if (sample->len == MAX_SAMPLE_BYTES)
+	{
+		sample->len /= 2;
+		for (size_t i = 1; i < MAX_SAMPLE_FRAMES / 2; i++)
+		{
+			sample->files[i] = sample->files[2 * i];
+			memcpy(sample->data + i * COMPRESS_BLCKSZ,
+				   sample->data + 2 * i * COMPRESS_BLCKSZ, COMPRESS_BLCKSZ);
+		}
+		receiver->interval *= 2;
+	}
 }
 
 /*
- * Pretend to append to the file.
+ * Pretend to append to a file.
  */
 static void
-sample_write(SampleReceiver *receiver, const void *ptr, size_t size)
+sample_write(SampleReceiver *receiver, SampleFile *file, const void *ptr,
+			 size_t size)
 {
-	SpillSample *sample = receiver->sample;
+	receiver->sample->total_bytes += size;
 
 	while (size > 0)
 	{
-		size_t		room = COMPRESS_BLCKSZ - receiver->file_size % COMPRESS_BLCKSZ;
-		size_t		n = Min(size, room);
+		size_t		n = Min(size, COMPRESS_BLCKSZ - file->len);
 
-		if (receiver->file_size / COMPRESS_BLCKSZ % receiver->interval == 0)
-		{
-			memcpy(sample->data + sample->len, ptr, n);
-			sample->len += n;
-			if (sample->len == MAX_SAMPLE_BYTES)
-				sample_thin_out(receiver);
-		}
-
-		receiver->file_size += n;
+		memcpy(file->data + file->len, ptr, n);
+		file->len += n;
 		ptr = (const char *) ptr + n;
 		size -= n;
+
+		if (file->len == COMPRESS_BLCKSZ)
+		{
+			if (receiver->nframes++ % receiver->interval == 0)
+				sample_keep(receiver, file);
+			file->len = 0;
+		}
 	}
 }
 
@@ -97,13 +116,13 @@ sample_stored_row(SampleReceiver *receiver, MinimalTuple tuple)
 	size_t		body_len = tuple->t_len - MINIMAL_TUPLE_DATA_OFFSET;
 	uint32		len = sizeof(len) + body_len;
 
-	receiver->sample->total_bytes += len;
-	sample_write(receiver, &len, sizeof(len));
-	sample_write(receiver, (char *) tuple + MINIMAL_TUPLE_DATA_OFFSET, body_len);
+	sample_write(receiver, receiver->files, &len, sizeof(len));
+	sample_write(receiver, receiver->files,
+				 (char *) tuple + MINIMAL_TUPLE_DATA_OFFSET, body_len);
 }
 
 /*
- * Write a row as a hash join does, if it is in the same batch as the first.
+ * Write a row as a hash join does.
  */
 static void
 sample_hashed_row(SampleReceiver *receiver, MinimalTuple tuple,
@@ -112,21 +131,19 @@ sample_hashed_row(SampleReceiver *receiver, MinimalTuple tuple,
 	bool		isnull;
 	Datum		key = slot_getattr(slot, 1, &isnull);
 	uint32		hash = 0;
-	int			batch;
+	SampleFile *file;
 
 	if (!isnull)
 		hash = DatumGetUInt32(FunctionCall1Coll(receiver->hash_function,
 												receiver->hash_collation, key));
-	batch = murmurhash32(hash) % receiver->hash_batches;
-	if (receiver->batch < 0)
-		receiver->batch = batch;
 
-	receiver->sample->total_bytes += sizeof(hash) + tuple->t_len;
-	if (batch == receiver->batch)
-	{
-		sample_write(receiver, &hash, sizeof(hash));
-		sample_write(receiver, tuple, tuple->t_len);
-	}
+	/* A join's input is usually projected, which leaves no junk here. */
+	memset(tuple->mt_padding, 0, sizeof(tuple->mt_padding));
+
+	/* The batch is given by the bits above those of the bucket. */
+	file = &receiver->files[(hash >> 16) % receiver->nfiles];
+	sample_write(receiver, file, &hash, sizeof(hash));
+	sample_write(receiver, file, tuple, tuple->t_len);
 }
 
 static void
@@ -136,7 +153,7 @@ sample_startup(DestReceiver *self, int operation, TupleDesc desc)
 	Form_pg_attribute key;
 	TypeCacheEntry *type;
 
-	if (receiver->hash_batches == 0)
+	if (!receiver->hashed)
 		return;
 
 	if (desc->natts == 0)
@@ -163,7 +180,7 @@ sample_receive(TupleTableSlot *slot, DestReceiver *self)
 	MemoryContext oldcontext = MemoryContextSwitchTo(receiver->row_context);
 	MinimalTuple tuple = ExecCopySlotMinimalTuple(slot);
 
-	if (receiver->hash_batches > 0)
+	if (receiver->hashed)
 		sample_hashed_row(receiver, tuple, slot);
 	else
 		sample_stored_row(receiver, tuple);
@@ -243,8 +260,8 @@ execute_read_only(const char *query, DestReceiver *dest)
 /*
  * Run a query, and sample its rows into the current memory context.
  *
- * If hash_batches is not zero, the sample is of one of that many batch files
- * of a hash join on the first column.
+ * If hash_batches is not zero, the sample is of that many batch files of a
+ * hash join on the first column.
  */
 void
 sample_query(SpillSample *sample, const char *query, int hash_batches)
@@ -257,17 +274,23 @@ sample_query(SpillSample *sample, const char *query, int hash_batches)
 		.pub.mydest = DestNone,
 		.sample = sample,
 		.interval = 1,
-		.hash_batches = hash_batches,
-		.batch = -1,
+		.hashed = hash_batches > 0,
 	};
 
 	sample->total_bytes = 0;
 	sample->data = palloc(MAX_SAMPLE_BYTES);
 	sample->len = 0;
 
+	receiver.nfiles = pg_nextpower2_32(Min(Max(hash_batches, 1), MAX_SAMPLE_FILES));
+	receiver.files = palloc0_array(SampleFile, receiver.nfiles);
 	receiver.row_context = AllocSetContextCreate(CurrentMemoryContext,
 												 "tempcompress row",
 												 ALLOCSET_DEFAULT_SIZES);
 	execute_read_only(query, &receiver.pub);
 	MemoryContextDelete(receiver.row_context);
+
+	/* If no frame was filled, make do with part of one. */
+	for (int i = 0; i < receiver.nfiles && sample->len == 0; i++)
+		sample_keep(&receiver, &receiver.files[i]);
+	pfree(receiver.files);
 }

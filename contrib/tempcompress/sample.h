@@ -14,6 +14,9 @@
 
 #define MAX_SAMPLE_FRAMES	256
 
+/* We imitate no more files than this, to bound our memory. */
+#define MAX_SAMPLE_FILES	128
+
 typedef struct SpillSample
 {
 	int64		total_bytes;	/* of all rows, sampled or not */
@@ -21,6 +24,9 @@ typedef struct SpillSample
 	/* The data of some frames.  All but the last have COMPRESS_BLCKSZ bytes. */
 	char	   *data;
 	size_t		len;
+
+	/* Which file each of them belongs to */
+	int			files[MAX_SAMPLE_FRAMES];
 } SpillSample;
 
 extern void sample_query(SpillSample *sample, const char *query, int hash_batches);

@@ -65,22 +65,25 @@ try_method(const SpillSample *sample, TempCompression method, char *buffer)
 {
 	SampleTrial trial = {0};
 	TempFrameId id = {0};
-	TempEncoder encoder;
+	TempEncoder encoders[MAX_SAMPLE_FILES];
 	instr_time	mark;
 
-	tempencoder_init(&encoder, method);
+	tempencoder_forget();
+	for (int i = 0; i < MAX_SAMPLE_FILES; i++)
+		tempencoder_init(&encoders[i], method);
 	INSTR_TIME_SET_CURRENT(mark);
 
 	for (size_t pos = 0; pos < sample->len; pos += COMPRESS_BLCKSZ)
 	{
 		size_t		len = Min(sample->len - pos, COMPRESS_BLCKSZ);
+		int			file = sample->files[pos / COMPRESS_BLCKSZ];
 		size_t		stored_len;
 		const char *frame;
 		const char *problem;
 
 		CHECK_FOR_INTERRUPTS();
 
-		frame = tempencoder_encode(&encoder, id, sample->data + pos, len,
+		frame = tempencoder_encode(&encoders[file], id, sample->data + pos, len,
 								   &stored_len);
 		trial.encode_time += take_lap(&mark);
 		trial.stored_bytes += stored_len;

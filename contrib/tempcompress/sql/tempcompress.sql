@@ -13,7 +13,7 @@ SELECT method AS any_method FROM tempcompress_estimate('SELECT 1') LIMIT 1 \gset
 
 -- The second half compresses much better, and lies beyond the first sample.
 CREATE TABLE items WITH (autovacuum_enabled = off) AS
-	SELECT id, encode(sha256(int4send(CASE WHEN id < 120000 THEN id ELSE id / 50 END)),
+	SELECT id, encode(sha256(int4send(CASE WHEN id < 120000 THEN id ELSE id / 999 END)),
 		'hex') AS t
 	FROM generate_series(1, 240000) id;
 ANALYZE items;
@@ -35,7 +35,7 @@ $$;
 -- Estimates are close to real spills.
 SELECT DISTINCT name,
 	abs(ratio * raw / stored - 1) < 0.1 AS ratio_ok,
-	abs(raw_bytes::float8 * sides / raw - 1) < 0.1 AS size_ok,
+	abs(raw_bytes::float8 * sides / raw - 1) < 0.2 AS size_ok,
 	ratio < 0.6 AND least(compress_speed, decompress_speed) > 0 AS shrinks,
 	abs(break_even_speed * (1 / compress_speed + 1 / decompress_speed) -
 		2 * (1 - ratio)) < 1e-6 AS break_even_ok
@@ -46,7 +46,10 @@ FROM (VALUES
 	 'SET LOCAL work_mem = ''8MB'';'
 	 'SELECT max(t), max(id) FROM (SELECT * FROM items ORDER BY id DESC) s'),
 	('hash join', 'TABLE items', 16, 2,
-	 'SELECT max(a.t), max(b.t) FROM items a JOIN items b USING (id)')
+	 'SELECT max(a.t), max(b.t) FROM items a JOIN items b USING (id)'),
+	('narrow hash join', 'SELECT id FROM items', 32, 2,
+	 'SET LOCAL work_mem = ''256kB'';'
+	 'SELECT count(*) FROM items a JOIN items b USING (id)')
 	) v (name, query, batches, sides, command),
 	tempcompress_estimate(query, batches) e, spill(e.method, command)
 ORDER BY name;

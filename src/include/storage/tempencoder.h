@@ -32,6 +32,7 @@ typedef struct TempEncoder
 	TempCompression setting;	/* what we were asked for */
 	TempCompression method;		/* what we are using; never AUTO */
 	int			row_len;		/* mean in the first frame, or -1 before it */
+	int16		first_string;	/* where one began in those rows, or 0 */
 	int16		skip;			/* frames to store without trying */
 	int16		backoff;		/* what to set skip to next time */
 	TempEncoderRecipe recipes[NUM_TEMP_METHODS];
@@ -39,6 +40,7 @@ typedef struct TempEncoder
 } TempEncoder;
 
 extern void tempencoder_init(TempEncoder *encoder, TempCompression setting);
+extern void tempencoder_forget(void);
 extern const char *tempencoder_encode(TempEncoder *encoder, TempFrameId id,
 									  const char *data, size_t len,
 									  size_t *stored_len);

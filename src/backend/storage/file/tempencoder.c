@@ -55,26 +55,44 @@ tempencoder_init(TempEncoder *encoder, TempCompression setting)
 }
 
 /*
- * Start with what the last encoder has learned, if its rows are as long as
- * ours.  A join's batch files or a sort's tapes then need one search between
- * them, which matters if each has only a few frames.
+ * Make the next encoder start from scratch.
+ */
+void
+tempencoder_forget(void)
+{
+	latest.row_len = -1;
+}
+
+/*
+ * Start with what the last encoder has learned, if its rows look like ours.  A
+ * join's batch files or a sort's tapes then need one search between them,
+ * which matters if each has only a few frames.
  */
 static void
 tempencoder_inherit(TempEncoder *encoder, const char *data, size_t len)
 {
 	PlaneRows	rows;
 	int			row_len = 0;
+	int			first_string = 0;
 
 	if (tempplanes_find_rows(data, len, &rows))
+	{
+		int			widths[TEMPPLANES_MAX_SUGGESTIONS];
+
 		row_len = (rows.starts[rows.count] - rows.starts[0]) / rows.count;
+		if (tempplanes_suggest_widths(data, &rows, widths) > 1)
+			first_string = widths[0];
+	}
 
 	if (latest.setting == encoder->setting &&
-		abs(latest.row_len - row_len) <= row_len / 16)
+		abs(latest.row_len - row_len) <= row_len / 16 &&
+		latest.first_string == first_string)
 	{
 		*encoder = latest;
 		encoder->skip = encoder->backoff = 0;
 	}
 	encoder->row_len = row_len;
+	encoder->first_string = first_string;
 }
 
 static const char *

@@ -3,6 +3,12 @@
  * tempusage.c
  *	  Counting the frames that a process writes and reads.
  *
+ * Only frames of data are counted, not those of a file's index.  The frames
+ * passed to us must be aligned, as they are in tempframe_scratch().
+ *
+ * pgBufferUsage gets a summary only, because it is copied for every row that
+ * an instrumented plan node returns.
+ *
  * Portions Copyright (c) 1996-2026, PostgreSQL Global Development Group
  * Portions Copyright (c) 1994, Regents of the University of California
  *

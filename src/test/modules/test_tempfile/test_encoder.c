@@ -111,10 +111,11 @@ check_encoder(pg_prng_state *prng, TempCompression method)
 	EXPECT(nskipped <= 16);
 	EXPECT(encode_frames(prng, &encoder, DATA_ROWS, 50, &nskipped) < 0.8);
 
-	/* A recipe inherited from other rows of the same length is dropped. */
+	/* A recipe is not inherited from other rows of the same length. */
 	tempencoder_init(&encoder, method);
-	encode_frames(prng, &encoder, DATA_REPEATS, 2, &nskipped);
-	EXPECT(encode_frames(prng, &encoder, DATA_REPEATS, 10, &nskipped) < 1.02);
+	EXPECT(encode_frames(prng, &encoder, DATA_REPEATS, 2, &nskipped) < 1.02);
+	tempencoder_init(&encoder, method);
+	EXPECT(encode_frames(prng, &encoder, DATA_ROWS, 2, &nskipped) < 0.8);
 }
 
 /*
