@@ -9,6 +9,8 @@ from statistics import median
 from bench.results import BASELINE, Result
 from bench.units import format_size, format_work_mem
 
+_UNCAPPED = "no cap on disk or memory"
+
 
 @dataclass(frozen=True)
 class Spread:
@@ -42,10 +44,31 @@ def cells(results: Sequence[Result]) -> list[Cell]:
     """The cells, those of a workload together, in order of first appearance."""
     by_workload: dict[str, dict[object, Cell]] = {}
     for run in results:
-        key = (run.rows, run.duplicates, run.connections, run.work_mem_kb, limits(run))
+        key = (_work(run), limits(run))
         cell = by_workload.setdefault(run.workload, {}).setdefault(key, Cell(run))
         cell.runs.setdefault(run.method, []).append(run)
     return [cell for workload in by_workload.values() for cell in workload.values()]
+
+
+def time_limit(cell: Cell, method: str, others: Sequence[Cell]) -> float | None:
+    """What a capped disk should allow, if the same work was also timed without caps.
+
+    That is the longer of the uncapped time and the time to write the stored
+    bytes and read them back.
+    """
+    bandwidth = cell.first.disk_cap_bytes_per_second
+    written = cell.value(method, "written_bytes")
+    if not bandwidth or not written or cell.first.neighbour_to_seconds:
+        return None
+    for other in others:
+        uncapped = limits(other.first) == _UNCAPPED and _work(other.first) == _work(cell.first)
+        if uncapped and (cached := other.value(method, "wall_seconds")):
+            return max(cached.median, 2 * written.median / bandwidth)
+    return None
+
+
+def _work(run: Result) -> object:
+    return (run.workload, run.rows, run.duplicates, run.connections, run.work_mem_kb)
 
 
 def methods(results: Sequence[Result]) -> list[str]:
@@ -65,7 +88,7 @@ def limits(run: Result) -> str:
         parts.append(f"a neighbour writing from {period}")
     if run.caches_dropped:
         parts.append("caches dropped")
-    return ", ".join(parts) or "no cap on disk or memory"
+    return ", ".join(parts) or _UNCAPPED
 
 
 def data_size(run: Result) -> str:

@@ -21,7 +21,8 @@ def render(results: Sequence[Result]) -> str:
     is_thread = {run.workload for run in results} == {"hashjoin"}
 
     sections: dict[str, list[Cell]] = {}
-    for cell in summary.cells(results):
+    every_cell = summary.cells(results)
+    for cell in every_cell:
         title = summary.limits(cell.first)
         if is_thread:
             title = ", ".join(filter(None, ["hash join", summary.data_size(cell.first), title]))
@@ -31,6 +32,7 @@ def render(results: Sequence[Result]) -> str:
     for title, cells in sections.items():
         blocks.append(_paragraph(f"{title[0].upper()}{title[1:]}. {_spill(cells)}"))
         blocks += _grid(cells, methods) if is_thread else [_paths(cells, methods)]
+        blocks += _time_limits(cells, methods, every_cell)
         blocks.append(_paragraph(_legend(cells)))
     return "\n\n".join(blocks) + "\n"
 
@@ -45,7 +47,8 @@ def _range(low: str, high: str) -> str:
 
 def _spill(cells: Sequence[Cell]) -> str:
     sizes = [size.median for cell in cells if (size := cell.value(BASELINE, "temp_bytes"))]
-    if not sizes:
+    # A query that outlasts a neighbour's visit spills many times over.
+    if not sizes or cells[0].first.neighbour_to_seconds:
         return ""
     low, high = min(sizes), max(sizes)
     text = f"Uncompressed, a run spills {_range(format_size(low), format_size(high))}"
@@ -122,6 +125,26 @@ def _grid(cells: Sequence[Cell], methods: Sequence[str]) -> list[str]:
         "\n".join(["Server CPU time", *_aligned(cpu)]),
         "\n".join(["Size of the temporary files", *_aligned(sizes)]),
     ]
+
+
+def _time_limits(
+    cells: Sequence[Cell], methods: Sequence[str], every_cell: Sequence[Cell]
+) -> list[str]:
+    rows = [["", *(text for method in methods for text in (method, ""))]]
+    for cell in cells:
+        row = [summary.label(cell.first).removeprefix("hashjoin ")]
+        for method in methods:
+            limit = summary.time_limit(cell, method, every_cell)
+            time = cell.value(method, "wall_seconds")
+            if limit and time:
+                row += [f"{three_digits(limit)} s", f"({time.median / limit:.1f})"]
+            else:
+                row += [_MISSING, ""]
+        if any(row[2::2]):
+            rows.append(row)
+    title = "Limit: max(uncapped time, bytes moved / bandwidth), and (time / limit)"
+    table = _aligned(rows, left=range(2, len(rows[0]), 2))
+    return ["\n".join([title, *table])] if len(rows) > 1 else []
 
 
 def _paths(cells: Sequence[Cell], methods: Sequence[str]) -> str:

@@ -110,3 +110,13 @@ def test_report_writes_table_and_chart_once(tmp_path):
     assert (tmp_path / "new one/table.txt").read_text() == expected
     assert (tmp_path / "new one/chart.png").read_bytes().startswith(b"\x89PNG")
     assert "exists already" in run(*command, status=1)[1]
+
+
+def test_limit_is_given_where_the_uncapped_time_is_known(tmp_path):
+    capped = read(tmp_path, FIRST_RELEASE)
+    assert "Limit" not in tables.render(capped)
+
+    no_caps = {"memory_cap_bytes": None, "disk_cap_bytes_per_second": None}
+    uncapped = [dataclasses.replace(run, wall_seconds=12.0, **no_caps) for run in capped]
+    # 2 x 1000 MB take 16 s at 125 MB/s; 2 x 650 MB take less than the uncapped 12 s.
+    assert "d=1 w=4 16.0 s (0.6) 12.0 s (0.5)" in words(tables.render(capped + uncapped))
