@@ -14,8 +14,10 @@
 #define BUFFILE_INTERNAL_H
 
 #include "storage/buffile.h"
+#include "storage/fd.h"
 #include "storage/tempauto.h"
 #include "storage/tempcodec.h"
+#include "utils/injection_point.h"
 
 /*
  * Unbuffered access to the bytes on disk, in buffile.c.  Offsets run on from
@@ -27,6 +29,20 @@ extern void BufFileWriteStored(BufFile *file, const void *ptr, size_t size,
 							   int64 offset);
 pg_noreturn extern void BufFileReportDamage(BufFile *file, int64 offset,
 											const char *problem);
+
+/*
+ * One system call made by those functions, as their injection points see it.
+ * Beforehand, a callback can reduce "size", or set "error" to make it fail.
+ */
+typedef struct BufFileTransfer
+{
+	File		file;
+	int			segment;
+	int64		start;			/* offset in that segment */
+	size_t		size;
+	bool		write;
+	int			error;			/* errno, or 0 */
+} BufFileTransfer;
 
 /*
  * The contents of a compressed BufFile, in buffile_frames.c.

@@ -7,11 +7,14 @@ OBJS = \
 	$(WIN32RES) \
 	test_buffile.o \
 	test_encoder.o \
+	test_faults.o \
 	test_frames.o \
 	test_planes.o \
 	test_policy.o \
+	test_resources.o \
 	test_tapes.o \
 	test_tempfile.o \
+	test_tuplestores.o \
 	test_usage.o
 
 EXTENSION = test_tempfile
@@ -34,6 +37,8 @@ REGRESS = \
 TAP_TESTS = 1
 
 EXTRA_INSTALL = contrib/amcheck
+
+export enable_injection_points
 
 ifdef USE_PGXS
 PG_CONFIG = pg_config

@@ -3,11 +3,14 @@
 test_tempfile_sources = files(
   'test_buffile.c',
   'test_encoder.c',
+  'test_faults.c',
   'test_frames.c',
   'test_planes.c',
   'test_policy.c',
+  'test_resources.c',
   'test_tapes.c',
   'test_tempfile.c',
+  'test_tuplestores.c',
   'test_usage.c',
 )
 
@@ -49,6 +52,9 @@ tests += {
     ],
   },
   'tap': {
+    'env': {
+      'enable_injection_points': get_option('injection_points') ? 'yes' : 'no',
+    },
     'tests': [
       't/001_buffile.pl',
       't/002_hashjoin.pl',
@@ -57,6 +63,12 @@ tests += {
       't/005_sort.pl',
       't/006_hashagg.pl',
       't/007_auto.pl',
+      't/008_models.pl',
+      't/009_boundaries.pl',
+      't/010_interruption.pl',
+      't/011_out_of_space.pl',
+      't/012_failed_io.pl',
+      't/013_damage.pl',
     ],
   },
 }

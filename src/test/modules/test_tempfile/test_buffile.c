@@ -23,7 +23,6 @@
 #include "utils/resowner.h"
 
 #define MAX_TRANSFER	(3 * COMPRESS_BLCKSZ)
-#define SEGMENT_SIZE	INT64CONST(0x40000000)
 
 /* A file, and what it ought to contain. */
 typedef struct BufFileModel
@@ -176,12 +175,11 @@ test_buffile_shared(PG_FUNCTION_ARGS)
 {
 	int64		size = PG_GETARG_INT64(1);
 	BufFileModel *model = model_create(PG_GETARG_INT64(0), size);
-	FileSet		fileset;
+	dsm_segment *segment;
+	FileSet    *fileset = &create_fileset(&segment)->fs;
 	int64		stored;
 
-	FileSetInit(&fileset);
-
-	model->file = BufFileCreateCompressedFileSet(&fileset, "test",
+	model->file = BufFileCreateCompressedFileSet(fileset, "test",
 												 temp_file_compression,
 												 PG_GETARG_INT32(2));
 	model_run(model, Max(size - 10, 0));
@@ -197,13 +195,13 @@ test_buffile_shared(PG_FUNCTION_ARGS)
 	}
 	BufFileClose(model->file);
 
-	model->file = BufFileOpenCompressedFileSet(&fileset, "test");
+	model->file = BufFileOpenCompressedFileSet(fileset, "test");
 	model->pos = 0;
 	model_run(model, size);
 	stored = BufFileSize(model->file);
 	BufFileClose(model->file);
 
-	FileSetDeleteAll(&fileset);
+	dsm_detach(segment);
 
 	PG_RETURN_INT64(stored);
 }

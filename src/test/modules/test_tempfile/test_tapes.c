@@ -24,6 +24,7 @@
 #define TAPE_SIZE		(30 * COMPRESS_BLCKSZ)
 #define NUM_TAPES		5
 #define NUM_MARKS		4
+#define NUM_WORKERS		2
 
 /* A tape, and what it ought to contain. */
 typedef struct TapeModel
@@ -62,7 +63,7 @@ model_read(pg_prng_state *prng, TapeModel *model)
 
 /* Move about on a frozen tape. */
 static void
-model_wander(pg_prng_state *prng, TapeModel *model)
+model_wander(pg_prng_state *prng, TapeModel *model, int steps)
 {
 	int64		blocks[NUM_MARKS];
 	int			offsets[NUM_MARKS];
@@ -71,7 +72,7 @@ model_wander(pg_prng_state *prng, TapeModel *model)
 	for (int i = 0; i < NUM_MARKS; i++)
 		LogicalTapeTell(model->tape, &blocks[i], &offsets[i]);
 
-	for (int i = 0; i < 3000; i++)
+	for (int i = 0; i < steps; i++)
 	{
 		int			mark = pg_prng_uint64_range(prng, 0, NUM_MARKS - 1);
 		int			choice = pg_prng_uint64_range(prng, 0, 199);
@@ -102,6 +103,25 @@ model_wander(pg_prng_state *prng, TapeModel *model)
 			model->pos = 0;
 		}
 	}
+}
+
+/* Rewind a frozen tape, and go straight to a mark in its first block. */
+static void
+model_return_to_mark(pg_prng_state *prng, TapeModel *model)
+{
+	char		skipped[BLCKSZ / 2];
+	int64		block;
+	int			offset;
+
+	LogicalTapeRewindForRead(model->tape, 0);
+	EXPECT(LogicalTapeRead(model->tape, skipped, sizeof(skipped)) == sizeof(skipped));
+	LogicalTapeTell(model->tape, &block, &offset);
+	EXPECT(LogicalTapeRead(model->tape, skipped, sizeof(skipped)) == sizeof(skipped));
+
+	LogicalTapeRewindForRead(model->tape, 0);
+	LogicalTapeSeek(model->tape, block, offset);
+	model->pos = sizeof(skipped);
+	model_read(prng, model);
 }
 
 /*
@@ -154,7 +174,7 @@ test_tapes(PG_FUNCTION_ARGS)
 		LogicalTapeClose(inputs[i].tape);
 
 	LogicalTapeFreeze(output->tape, NULL);
-	model_wander(&prng, output);
+	model_wander(&prng, output, 3000);
 	LogicalTapeClose(output->tape);
 	LogicalTapeSetClose(set);
 
@@ -198,4 +218,117 @@ test_merge_memory(PG_FUNCTION_ARGS)
 	LogicalTapeSetClose(set);
 
 	PG_RETURN_INT64(after - before);
+}
+
+/*
+ * test_tape_size(size int4, small_frames bool, frozen bool)
+ *
+ * Write a tape of exactly that many incompressible bytes, and read it back.
+ */
+PG_FUNCTION_INFO_V1(test_tape_size);
+Datum
+test_tape_size(PG_FUNCTION_ARGS)
+{
+	size_t		size = PG_GETARG_INT32(0);
+	MemoryContext reserved = PG_GETARG_BOOL(1) ? reserve_all_frames() : NULL;
+	LogicalTapeSet *set = LogicalTapeSetCreate(true, NULL, -1);
+	LogicalTape *tape = LogicalTapeCreate(set);
+	char	   *data = palloc(size);
+	char	   *buffer = palloc(size + 1);
+	pg_prng_state prng;
+
+	pg_prng_seed(&prng, size);
+	for (size_t i = 0; i < size; i++)
+		data[i] = (char) pg_prng_uint32(&prng);
+	LogicalTapeWrite(tape, data, size);
+
+	if (PG_GETARG_BOOL(2))
+	{
+		LogicalTapeFreeze(tape, NULL);
+		EXPECT(LogicalTapeRead(tape, buffer, size + 1) == size);
+		EXPECT(LogicalTapeBackspace(tape, size + 1) == size);
+	}
+	else
+		LogicalTapeRewindForRead(tape, BLCKSZ);
+
+	EXPECT(LogicalTapeRead(tape, buffer, size) == size);
+	EXPECT(memcmp(buffer, data, size) == 0);
+	EXPECT(LogicalTapeRead(tape, buffer, 1) == 0);
+
+	LogicalTapeClose(tape);
+	LogicalTapeSetClose(set);
+
+	if (reserved)
+		MemoryContextDelete(reserved);
+
+	PG_RETURN_VOID();
+}
+
+/*
+ * test_worker_tapes(seed int8)
+ *
+ * Play the workers of a parallel sort, and then its leader.  The frames are
+ * short, so that much of each block is headers and length words.
+ */
+PG_FUNCTION_INFO_V1(test_worker_tapes);
+Datum
+test_worker_tapes(PG_FUNCTION_ARGS)
+{
+	TapeModel  *models = palloc(NUM_WORKERS * sizeof(TapeModel));
+	TapeShare	shares[NUM_WORKERS];
+	dsm_segment *segment;
+	SharedFileSet *fileset = create_fileset(&segment);
+	LogicalTapeSet *set;
+	pg_prng_state prng;
+
+	pg_prng_seed(&prng, PG_GETARG_INT64(0));
+
+	for (int worker = 0; worker < NUM_WORKERS; worker++)
+	{
+		TapeModel  *model = &models[worker];
+		LogicalTape *other;
+
+		set = LogicalTapeSetCreate(false, fileset, worker);
+		other = LogicalTapeCreate(set);
+		model->tape = LogicalTapeCreate(set);
+		model->size = model->pos = 0;
+
+		/* Writing to another tape ends a frame. */
+		while (model->size < 2 * BLCKSZ)
+		{
+			size_t		len = pg_prng_uint64_range(&prng, 1, BLCKSZ / 64);
+
+			random_data(&prng, model->data + model->size, len);
+			LogicalTapeWrite(model->tape, model->data + model->size, len);
+			LogicalTapeWrite(other, model->data, 1);
+			model->size += len;
+		}
+
+		LogicalTapeFreeze(model->tape, &shares[worker]);
+		if (worker == 0)
+		{
+			model_wander(&prng, model, 100);
+			for (int i = 0; i < 5; i++)
+				model_return_to_mark(&prng, model);
+		}
+		LogicalTapeSetClose(set);
+	}
+
+	set = LogicalTapeSetCreate(false, fileset, -1);
+	for (int worker = 0; worker < NUM_WORKERS; worker++)
+		models[worker].tape = LogicalTapeImport(set, worker, &shares[worker]);
+
+	for (int worker = 0; worker < NUM_WORKERS; worker++)
+	{
+		TapeModel  *model = &models[worker];
+
+		LogicalTapeRewindForRead(model->tape, TAPE_SIZE);
+		model->pos = 0;
+		while (model->pos < model->size)
+			model_read(&prng, model);
+	}
+	LogicalTapeSetClose(set);
+	dsm_detach(segment);
+
+	PG_RETURN_VOID();
 }

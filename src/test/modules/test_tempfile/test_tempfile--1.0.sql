@@ -189,3 +189,109 @@ CREATE FUNCTION simulate(megabytes int4, mb_per_second float8,
 		lz4 bool DEFAULT true, zstd bool DEFAULT true,
 		OUT method text, OUT share float8, OUT slowdown float8)
 	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_tuplestore(seed int8, npointers int4, backward bool,
+		small_frames bool)
+	RETURNS int8 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_shared_tuplestore(seed int8, ntuples int4,
+		length int4 DEFAULT 0)
+	RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_tape_size(size int4, small_frames bool, frozen bool)
+	RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_worker_tapes(seed int8) RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION temp_bytes_in_use() RETURNS int8
+	AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION frame_buffers_free() RETURNS int4
+	AS 'MODULE_PATHNAME' LANGUAGE C;
+
+-- The temporary files and filesets in all tablespaces.
+CREATE VIEW temp_files AS
+	SELECT name FROM pg_ls_dir('base/pgsql_tmp', true, false) name
+	UNION ALL
+	SELECT name FROM pg_ls_dir('pg_tblspc') tablespace,
+		pg_ls_dir('pg_tblspc/' || tablespace) version,
+		pg_ls_dir(format('pg_tblspc/%s/%s/pgsql_tmp', tablespace, version),
+			true, false) name;
+
+-- Run a command, and return "right rows", "wrong rows", or the error that it
+-- raised.  Insist that it leaves nothing behind in any case.
+CREATE FUNCTION attempt(command text, expected text) RETURNS text
+	LANGUAGE plpgsql AS
+$$
+DECLARE
+	buffers int := frame_buffers_free();
+	result text;
+	outcome text;
+BEGIN
+	BEGIN
+		EXECUTE command INTO STRICT result;
+		outcome := CASE result WHEN expected THEN 'right rows' ELSE 'wrong rows' END;
+	EXCEPTION WHEN OTHERS THEN
+		outcome := SQLSTATE || ' ' || SQLERRM;
+	END;
+
+	IF EXISTS (TABLE temp_files) THEN
+		RAISE 'files are left after: %', outcome;
+	ELSIF temp_bytes_in_use() <> 0 THEN
+		RAISE 'space is still accounted for after: %', outcome;
+	ELSIF frame_buffers_free() <> buffers THEN
+		RAISE 'frame buffers are still reserved after: %', outcome;
+	END IF;
+
+	RETURN outcome;
+END
+$$;
+
+CREATE FUNCTION fault_attach(kind text, target int8, seed int8 DEFAULT 0,
+		segment_ends bool DEFAULT false)
+	RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION fault_detach() RETURNS int8
+	AS 'MODULE_PATHNAME' LANGUAGE C;
+
+-- Attempt a command several times, with a fault at a different one of its
+-- transfers each time.  The kinds of fault take turns.  If "cases" is null,
+-- each transfer is hit once.
+CREATE FUNCTION attempt_with_faults(command text, expected text, kinds text[],
+		cases int, seed int8 DEFAULT 0, segment_ends bool DEFAULT false)
+	RETURNS TABLE (kind text, outcome text) LANGUAGE plpgsql AS
+$$
+DECLARE
+	transfers int8;
+	target int8;
+	outcomes text[];
+BEGIN
+	PERFORM fault_attach('none', 0, 0, segment_ends);
+	outcome := attempt(command, expected);
+	transfers := fault_detach();
+	IF outcome <> 'right rows' THEN
+		RAISE 'without a fault: %', outcome;
+	END IF;
+
+	-- If workers do all the transfers, we can only guess their number.
+	IF transfers = 0 THEN
+		transfers := 40;
+	END IF;
+	cases := coalesce(cases, transfers);
+
+	FOR i IN 0 .. cases - 1 LOOP
+		-- Start with the first, and then choose one from each stretch.
+		target := CASE i WHEN 0 THEN 1 ELSE 1 + (i * transfers +
+			abs(hashint4extended(i, seed) % transfers)) / cases END;
+		PERFORM fault_attach(kinds[1 + i % cardinality(kinds)], target,
+			hashint4extended(i, seed), segment_ends);
+		outcomes[i] := attempt(command, expected);
+		PERFORM fault_detach();
+	END LOOP;
+
+	-- Returning rows sooner could have made a temporary file of our own.
+	RETURN QUERY SELECT kinds[1 + i % cardinality(kinds)], outcomes[i]
+		FROM generate_subscripts(outcomes, 1) i;
+END
+$$;

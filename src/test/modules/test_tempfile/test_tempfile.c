@@ -118,3 +118,19 @@ count_frames_decoded(void)
 
 	return count;
 }
+
+/*
+ * Make a set of shared files.  They are deleted when *segment is detached,
+ * which also happens on error.
+ */
+SharedFileSet *
+create_fileset(dsm_segment **segment)
+{
+	SharedFileSet *fileset;
+
+	*segment = dsm_create(sizeof(SharedFileSet), 0);
+	fileset = dsm_segment_address(*segment);
+	SharedFileSetInit(fileset, *segment);
+
+	return fileset;
+}

@@ -14,6 +14,10 @@
 #define TEST_TEMPFILE_H
 
 #include "common/pg_prng.h"
+#include "storage/sharedfileset.h"
+
+/* MAX_PHYSICAL_FILESIZE in buffile.c */
+#define SEGMENT_SIZE	INT64CONST(0x40000000)
 
 #define EXPECT(condition) \
 	do { \
@@ -28,5 +32,6 @@ extern void random_rows(pg_prng_state *prng, char *data, size_t len,
 extern MemoryContext reserve_all_frames(void);
 extern int64 count_frames_encoded(void);
 extern int64 count_frames_decoded(void);
+extern SharedFileSet *create_fileset(dsm_segment **segment);
 
 #endif							/* TEST_TEMPFILE_H */

@@ -106,7 +106,7 @@ sub test_large
   SKIP:
 	{
 		skip 'test tempfile_large not enabled in PG_TEST_EXTRA', 1
-		  unless ($ENV{PG_TEST_EXTRA} // '') =~ /\btempfile_large\b/;
+		  unless large_tests();
 
 		cmp_ok(
 			with_method($method, "SELECT test_buffile_large($size, false)"),

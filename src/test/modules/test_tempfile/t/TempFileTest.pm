@@ -16,12 +16,19 @@ use Test::More;
 our @EXPORT = qw(
   start_node
   compression_methods
+  large_tests
 );
 
 # The methods that this build has.
 sub compression_methods
 {
 	return grep { check_pg_config("#define USE_\U$_\E 1") } qw(lz4 zstd);
+}
+
+# Are the tests that take much time or space wanted?
+sub large_tests
+{
+	return scalar(($ENV{PG_TEST_EXTRA} // '') =~ /\btempfile_large\b/);
 }
 
 # Start a server with additional settings, or skip the whole test if there is

@@ -1,0 +1,142 @@
+
+# Copyright (c) 2026, PostgreSQL Global Development Group
+
+# Damage compressed temporary files on disk while they are in use, one frame or
+# tape block at a time.  The result must be an error that says where, or, if
+# the damaged bytes are never needed, the right rows.
+
+use strict;
+use warnings FATAL => 'all';
+
+use FindBin;
+use lib $FindBin::RealBin;
+
+use List::Util qw(sum);
+use TempFileTest;
+use Test::More;
+use Workloads;
+
+plan skip_all => 'Injection points not supported by this build'
+  unless ($ENV{enable_injection_points} // '') eq 'yes';
+
+my $node = start_node('log_temp_files = -1');
+my @methods = (compression_methods(), 'auto');
+my @workloads = create_workloads($node);
+
+# See BufFileFaultKind in test_faults.c.
+my @kinds = (
+	'header bit',
+	'any bit',
+	'trailer bit',
+	'zeroes',
+	'misplace',
+	'cut before',
+	'cut within',
+	'cut all');
+my $damaged =
+  qr/^XX001 invalid data in temporary file ".*pgsql_tmp.*" near offset \d+$/;
+
+my $seed = 0;
+my (%cases, %errors);
+
+# Returns the errors that were raised.
+sub test_damage
+{
+	my ($method, $workload, $kinds, $cases, $segment_ends) = @_;
+	my $name = "$method: $workload->{name}";
+	my $list = join(',', @$kinds);
+	my @outcomes;
+
+	$name .= ", $list" if @$kinds == 1;
+	$segment_ends //= 'false';
+	$seed++;
+
+	my @lines = run_workload(
+		$node, $workload, $method, "
+		SELECT * FROM attempt_with_faults(:'command', :'expected', '{$list}',
+			$cases, $seed, $segment_ends);
+		SELECT sum(total_bytes) FROM pg_backend_memory_contexts");
+
+	# The buffer that frames are read into is never made smaller.
+	cmp_ok(pop @lines, '<', 16 * 1024**2, "$name: no large allocation");
+
+	foreach my $line (@lines)
+	{
+		my ($kind, $outcome) = split(/\|/, $line, 2);
+
+		push @outcomes, $outcome;
+		$cases{$kind}++;
+		$errors{$kind}++ if $outcome =~ $damaged;
+	}
+
+	my $errors = check_outcomes($name, $damaged, @outcomes);
+	note("$name: $errors errors in " . @outcomes . ' cases');
+
+	return grep { /$damaged/ } @outcomes;
+}
+
+# The number of times that each kind is tried, for each method and workload
+my $rounds = large_tests() ? int(96 / @methods) : 3;
+
+foreach my $workload (@workloads)
+{
+	my @its_kinds = (@kinds, $workload->{tapes} ? ('link') x 3 : ());
+	my $cases =
+	  @its_kinds * ($workload->{workers} ? 1 + int($rounds / 8) : $rounds);
+
+	foreach my $method (@methods)
+	{
+		my @errors = test_damage($method, $workload, \@its_kinds, $cases);
+
+		# If the number of transfers varies, the chosen ones may never come.
+		my $varies = $workload->{workers} || $method eq 'auto';
+
+		cmp_ok(
+			scalar @errors,
+			'>=',
+			$varies ? 1 : $cases / 4,
+			"$method: $workload->{name}: the damage mattered");
+	}
+}
+
+# No checksum covers the links between tape blocks, so try more of those.  Also
+# have a worker's file all but vanish at each moment, including the one between
+# its last use by the worker and its import by the leader.
+foreach my $workload (grep { $_->{tapes} && !$_->{workers} } @workloads)
+{
+	test_damage($methods[0], $workload, ['link'], large_tests() ? 500 : 200);
+	test_damage($methods[0], $workload, ['cut all'], 'NULL')
+	  if $workload->{command} =~ /test_worker_tapes/;
+}
+
+SKIP:
+{
+	skip 'test tempfile_large not enabled in PG_TEST_EXTRA', 1
+	  unless large_tests();
+
+	# Damage each part of a frame that straddles two segments.
+	my $workload = segment_workload();
+	my @errors =
+	  test_damage($methods[0], $workload, ['any bit'], 'NULL', 'true');
+
+	cmp_ok(scalar @errors,
+		'>=', 2, 'damage on either side of a segment boundary');
+	cmp_ok(sum(values %cases), '>=', 10_000, 'there were enough cases');
+}
+
+foreach my $kind (sort keys %cases)
+{
+	my $errors = $errors{$kind} // 0;
+
+	note("$kind: $errors errors in $cases{$kind} cases");
+	cmp_ok($errors, '>', $cases{$kind} / 5, "$kind: a good share are errors");
+}
+note(   'in all: '
+	  . sum(values %errors)
+	  . ' errors in '
+	  . sum(values %cases)
+	  . ' cases');
+
+ok(!$node->log_contains(qr/WARNING/), 'there were no warnings');
+
+done_testing();

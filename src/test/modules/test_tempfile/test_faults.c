@@ -1,0 +1,322 @@
+/*-------------------------------------------------------------------------
+ *
+ * test_faults.c
+ *	  Injection of faults into the I/O of compressed temporary files.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  src/test/modules/test_tempfile/test_faults.c
+ *
+ *-------------------------------------------------------------------------
+ */
+
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "fmgr.h"
+#include "storage/buffile_internal.h"
+#include "storage/tempframe.h"
+#include "test_tempfile.h"
+#include "utils/builtins.h"
+#include "utils/injection_point.h"
+
+#define BEFORE_POINT	"buffile-before-transfer"
+#define AFTER_POINT		"buffile-after-transfer"
+
+/* The size of a TapeBlockTrailer, which is two block numbers. */
+#define TRAILER_SIZE	(2 * sizeof(int64))
+
+typedef enum BufFileFaultKind
+{
+	FAULT_NONE,					/* only count the transfers */
+	FAULT_EIO,					/* the transfer fails */
+	FAULT_PARTIAL,				/* it is short, and the rest of it fails */
+	FAULT_NOTHING,				/* it moves no bytes at all */
+	FAULT_SHORT,				/* it and all later ones are short */
+
+	/* The rest damage the frame or tape block that is being transferred. */
+	FAULT_HEADER_BIT,			/* flip a bit near its start */
+	FAULT_ANY_BIT,				/* or anywhere in it */
+	FAULT_TRAILER_BIT,			/* or near its end */
+	FAULT_LINK,					/* give a tape block a plausible wrong link */
+	FAULT_ZEROES,				/* zero a range that starts in it */
+	FAULT_MISPLACE,				/* overwrite it with one written earlier */
+	FAULT_CUT_BEFORE,			/* truncate the file just before it */
+	FAULT_CUT_WITHIN,			/* or within it */
+	FAULT_CUT_ALL,				/* or, afterwards, to less than a block */
+} BufFileFaultKind;
+
+static const char *const fault_names[] = {
+	[FAULT_NONE] = "none",
+	[FAULT_EIO] = "eio",
+	[FAULT_PARTIAL] = "partial",
+	[FAULT_NOTHING] = "nothing",
+	[FAULT_SHORT] = "short",
+	[FAULT_HEADER_BIT] = "header bit",
+	[FAULT_ANY_BIT] = "any bit",
+	[FAULT_TRAILER_BIT] = "trailer bit",
+	[FAULT_LINK] = "link",
+	[FAULT_ZEROES] = "zeroes",
+	[FAULT_MISPLACE] = "misplace",
+	[FAULT_CUT_BEFORE] = "cut before",
+	[FAULT_CUT_WITHIN] = "cut within",
+	[FAULT_CUT_ALL] = "cut all",
+};
+
+/* The injection points' private data, which parallel workers see too. */
+typedef struct BufFileFaultPlan
+{
+	BufFileFaultKind kind;
+	int64		target;			/* which transfer to hit, counting from 1 */
+	int64		seed;
+	bool		segment_ends;	/* count only those at the end of a segment,
+								 * or the start of the next? */
+} BufFileFaultPlan;
+
+/* Each process counts for itself. */
+static int64 ntransfers = 0;
+static pg_prng_state prng;
+static bool damage_pending = false;
+
+/* For FAULT_MISPLACE, a copy of something that was written. */
+static char earlier[TEMPFRAME_MAX_STORED(Max(COMPRESS_BLCKSZ, 4 * BLCKSZ))];
+static size_t earlier_size = 0;
+
+extern PGDLLEXPORT void fault_before_transfer(const char *name,
+											  const void *private_data,
+											  void *arg);
+extern PGDLLEXPORT void fault_after_transfer(const char *name,
+											 const void *private_data,
+											 void *arg);
+
+static bool
+fault_applies(const BufFileFaultPlan *plan, const BufFileTransfer *transfer)
+{
+	return !plan->segment_ends ||
+		transfer->start + (int64) transfer->size == SEGMENT_SIZE ||
+		(transfer->segment > 0 && transfer->start == 0);
+}
+
+/* Choose a number from 0 to n - 1. */
+static int64
+random_below(int64 n)
+{
+	return pg_prng_uint64_range(&prng, 0, n - 1);
+}
+
+static void
+flip_bit(int fd, int64 start, size_t size)
+{
+	int64		offset = start + random_below(size);
+	uint8		byte;
+
+	EXPECT(pg_pread(fd, &byte, 1, offset) == 1);
+	byte ^= 1 << random_below(BITS_PER_BYTE);
+	EXPECT(pg_pwrite(fd, &byte, 1, offset) == 1);
+}
+
+/*
+ * Choose a value for either field of a tape block's trailer.  Most flipped bits
+ * put it far out of range, but these take more noticing.
+ */
+static int64
+random_link(int64 block, int64 nblocks)
+{
+	switch (random_below(4))
+	{
+		case 0:
+			return block - 1 + random_below(3);
+		case 1:
+			return random_below(nblocks + 1);
+		case 2:
+			return -random_below(3);
+		default:
+			return -random_below(BLCKSZ);
+	}
+}
+
+/*
+ * Damage a file on disk, behind the back of fd.c.
+ */
+static void
+damage_file(BufFileFaultKind kind, const BufFileTransfer *transfer)
+{
+	static const char zeroes[2 * BLCKSZ] = {0};
+	int			fd = OpenTransientFile(FilePathName(transfer->file), O_RDWR | PG_BINARY);
+	int64		file_size = FileSize(transfer->file);
+	int64		start = transfer->start;
+	size_t		size = transfer->size;
+	size_t		trailer_size = Min(size, TRAILER_SIZE);
+	int64		value;
+
+	EXPECT(fd >= 0 && start + (int64) size <= file_size);
+
+	switch (kind)
+	{
+		case FAULT_HEADER_BIT:
+			flip_bit(fd, start, Min(size, sizeof(TempFrameHeader)));
+			break;
+		case FAULT_ANY_BIT:
+			flip_bit(fd, start, size);
+			break;
+		case FAULT_TRAILER_BIT:
+			flip_bit(fd, start + size - trailer_size, trailer_size);
+			break;
+		case FAULT_LINK:
+			EXPECT(size == BLCKSZ);
+			value = random_link(start / BLCKSZ, file_size / BLCKSZ);
+			start += BLCKSZ - TRAILER_SIZE + random_below(2) * sizeof(value);
+			EXPECT(pg_pwrite(fd, &value, sizeof(value), start) == sizeof(value));
+			break;
+		case FAULT_ZEROES:
+			start += random_length(&prng, size - 1);
+			size = 1 + random_length(&prng, sizeof(zeroes) - 1);
+			size = Min((int64) size, file_size - start);
+			EXPECT(pg_pwrite(fd, zeroes, size, start) == (ssize_t) size);
+			break;
+		case FAULT_MISPLACE:
+			size = Min((int64) earlier_size, file_size - start);
+			EXPECT(pg_pwrite(fd, earlier, size, start) == (ssize_t) size);
+			break;
+		case FAULT_CUT_BEFORE:
+			EXPECT(ftruncate(fd, start) == 0);
+			break;
+		case FAULT_CUT_WITHIN:
+			EXPECT(ftruncate(fd, start + random_below(size)) == 0);
+			break;
+		case FAULT_CUT_ALL:
+			size = random_length(&prng, Min(file_size, BLCKSZ) - 1);
+			EXPECT(ftruncate(fd, size) == 0);
+			break;
+		default:
+			elog(ERROR, "unexpected fault %d", (int) kind);
+	}
+
+	EXPECT(CloseTransientFile(fd) == 0);
+}
+
+void
+fault_before_transfer(const char *name, const void *private_data, void *arg)
+{
+	BufFileTransfer *transfer = arg;
+	BufFileFaultPlan plan;
+
+	/* The private data need not be aligned. */
+	memcpy(&plan, private_data, sizeof(plan));
+
+	if (!fault_applies(&plan, transfer))
+		return;
+	if (ntransfers++ == 0)
+		pg_prng_seed(&prng, plan.seed);
+
+	switch (plan.kind)
+	{
+		case FAULT_NONE:
+			break;
+		case FAULT_EIO:
+			if (ntransfers == plan.target)
+				transfer->error = EIO;
+			break;
+		case FAULT_PARTIAL:
+			if (ntransfers == plan.target && transfer->size > 1)
+				transfer->size = 1 + random_below(transfer->size - 1);
+			else if (ntransfers >= plan.target)
+				transfer->error = EIO;
+			break;
+		case FAULT_NOTHING:
+			if (ntransfers == plan.target)
+				transfer->size = 0;
+			break;
+		case FAULT_SHORT:
+			if (ntransfers >= plan.target)
+				transfer->size = 1 + random_length(&prng, transfer->size - 1);
+			break;
+		default:
+			if (ntransfers != plan.target)
+				break;
+
+			/* Damage just after a read matters only if there is another. */
+			if (transfer->write || plan.kind == FAULT_CUT_ALL ||
+				random_below(4) == 0)
+				damage_pending = true;
+			else
+				damage_file(plan.kind, transfer);
+			break;
+	}
+}
+
+void
+fault_after_transfer(const char *name, const void *private_data, void *arg)
+{
+	BufFileTransfer *transfer = arg;
+	BufFileFaultPlan plan;
+
+	memcpy(&plan, private_data, sizeof(plan));
+
+	if (damage_pending)
+	{
+		damage_pending = false;
+		damage_file(plan.kind, transfer);
+	}
+	else if (plan.kind == FAULT_MISPLACE && transfer->write &&
+			 ntransfers < plan.target &&
+			 (earlier_size == 0 || random_below(3) == 0))
+	{
+		earlier_size = Min(transfer->size, sizeof(earlier));
+		EXPECT(FileRead(transfer->file, earlier, earlier_size, transfer->start,
+						0) == (ssize_t) earlier_size);
+	}
+}
+
+/*
+ * fault_attach(kind text, target int8, seed int8, segment_ends bool)
+ *
+ * Arrange for a fault.  This affects the whole server, until fault_detach().
+ */
+PG_FUNCTION_INFO_V1(fault_attach);
+Datum
+fault_attach(PG_FUNCTION_ARGS)
+{
+	char	   *name = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	BufFileFaultPlan plan = {0};
+	size_t		kind = 0;
+
+	while (strcmp(name, fault_names[kind]) != 0)
+	{
+		if (++kind == lengthof(fault_names))
+			elog(ERROR, "unrecognized fault \"%s\"", name);
+	}
+
+	plan.kind = (BufFileFaultKind) kind;
+	plan.target = PG_GETARG_INT64(1);
+	plan.seed = PG_GETARG_INT64(2);
+	plan.segment_ends = PG_GETARG_BOOL(3);
+
+	ntransfers = 0;
+	damage_pending = false;
+	earlier_size = 0;
+	InjectionPointAttach(AFTER_POINT, "test_tempfile", "fault_after_transfer",
+						 &plan, sizeof(plan));
+	InjectionPointAttach(BEFORE_POINT, "test_tempfile", "fault_before_transfer",
+						 &plan, sizeof(plan));
+
+	PG_RETURN_VOID();
+}
+
+/*
+ * fault_detach() returns int8
+ *
+ * Returns the number of transfers that this process has counted.
+ */
+PG_FUNCTION_INFO_V1(fault_detach);
+Datum
+fault_detach(PG_FUNCTION_ARGS)
+{
+	InjectionPointDetach(BEFORE_POINT);
+	InjectionPointDetach(AFTER_POINT);
+
+	PG_RETURN_INT64(ntransfers);
+}
