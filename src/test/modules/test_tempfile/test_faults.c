@@ -166,7 +166,9 @@ damage_file(BufFileFaultKind kind, const BufFileTransfer *transfer)
 			flip_bit(fd, start + size - trailer_size, trailer_size);
 			break;
 		case FAULT_LINK:
-			EXPECT(size == BLCKSZ);
+			/* A write can be of several blocks. */
+			EXPECT(size % BLCKSZ == 0);
+			start += random_below(size / BLCKSZ) * BLCKSZ;
 			value = random_link(start / BLCKSZ, file_size / BLCKSZ);
 			start += BLCKSZ - TRAILER_SIZE + random_below(2) * sizeof(value);
 			EXPECT(pg_pwrite(fd, &value, sizeof(value), start) == sizeof(value));

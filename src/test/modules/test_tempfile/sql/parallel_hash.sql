@@ -14,10 +14,11 @@ SET enable_nestloop = off;
 
 -- How often rows are repartitioned depends on timing.  These compress well
 -- enough that it does not matter.
-CREATE TABLE wide AS SELECT id, k, repeat(t, 5) AS t FROM items;
+CREATE TABLE wide (id int, k int, t text STORAGE PLAIN);
+INSERT INTO wide SELECT id, k, repeat(t, 5) FROM items;
 ANALYZE wide;
 
--- The counts of frames are the leader's, so say nothing when there are workers.
+-- With workers, how often a frame is decoded depends on timing.
 CREATE FUNCTION check_parallel(query text) RETURNS text LANGUAGE sql
   RETURN check_query('Parallel Hash Join', query, false, 'Infinity');
 

@@ -9,6 +9,7 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib $FindBin::RealBin;
 
+use List::Util qw(max);
 use SpillChecks;
 use TempFileTest;
 use Test::More;
@@ -49,21 +50,23 @@ foreach my $method (compression_methods())
 	is($decoded, 't', "$method: leader reads compressed tapes");
 }
 
-# With 256kB, a sort does not depend on the allowance for full-size frames.
-# These rows repeat at a distance that small frames would not span.
+# With 32 blocks of memory, a sort does not depend on the allowance for full-size
+# frames.  These rows repeat at a distance that small frames would not span.
+my $block = $node->safe_psql('postgres', 'SHOW block_size');
 my $cursors = join('',
 	map { "DECLARE c$_ CURSOR WITH HOLD FOR TABLE items LIMIT 500;" } 1 .. 150);
 foreach my $method (compression_methods())
 {
 	my ($disk) = $node->safe_psql(
 		'postgres', "SET temp_file_compression = $method; $cursors
-		SET work_mem = '256kB';
+		SET work_mem = @{[ max(64, 32 * $block / 1024) ]};
 		EXPLAIN ANALYZE SELECT id / 8,
-			(SELECT string_agg(sha256(int4send(id / 8 * 128 + g)), '')
-			 FROM generate_series(1, 128) g)
+			(SELECT string_agg(sha256(int4send(id / 8 * 1000 + g)), '')
+			 FROM generate_series(1, $block / 64) g)
 		FROM items WHERE id < 800 ORDER BY 1") =~ /Disk: (\d+)kB/;
 
-	cmp_ok($disk, '<', 800 * 4 / 2, "$method: sort among many files");
+	cmp_ok($disk * 1024, '<', 800 * $block / 4,
+		"$method: sort among many files");
 }
 
 my $sorts = join(' UNION ALL ',
