@@ -85,6 +85,7 @@ def _labels(cells: Sequence[Cell]) -> list[str]:
     """The shortest labels that tell the cells apart."""
     labels = [summary.label(cell.first) for cell in cells]
     for detail in (summary.data_size, summary.limits):
-        if len(set(labels)) < len(labels):
-            labels = [f"{label}, {detail(cell.first)}" for label, cell in zip(labels, cells)]
+        details = [detail(cell.first) for cell in cells]
+        if len(set(labels)) < len(labels) and len(set(details)) > 1:
+            labels = [f"{label}\n{text}" for label, text in zip(labels, details)]
     return labels

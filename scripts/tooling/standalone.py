@@ -27,7 +27,10 @@ def fuzz(build: Build) -> None:
     program = directory / "fuzz_frames"
     compiler: Command = [
         *("clang", "-g", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"),
-        *("-include", _OWN / "weak.h", _OWN / "fuzz_frames.c"),
+        # Instrumentation keeps the linker from dropping functions that we never call.
+        *("-no-pie", "-Wl,--unresolved-symbols=ignore-in-object-files"),
+        # The build may have been configured for gcc, whose format attribute differs.
+        *("-Wno-ignored-attributes", "-include", _OWN / "weak.h", _OWN / "fuzz_frames.c"),
     ]
     run([*compiler, *_arguments(build.source, build.pg), "-llz4", "-lzstd", "-o", program])
     options = [f"-max_total_time={_FUZZ_SECONDS}", "-timeout=10", "-malloc_limit_mb=64"]
