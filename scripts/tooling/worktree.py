@@ -40,7 +40,8 @@ class WorkTree:
         git_dir = Path(git(path, "rev-parse", "--absolute-git-dir").strip())
         if any((git_dir / n).exists() for n in ("rebase-merge", "rebase-apply", "MERGE_HEAD")):
             raise UserError(f"{path} is in the middle of a rebase, am or merge; finish it first")
-        if git(path, "rev-list", "--max-count=1", f"HEAD..{BASE}"):
+        # Not "HEAD..base": git ends that walk early if the commits are dated before the base.
+        if self._resolve(BASE) not in git(path, "rev-list", "HEAD").split():
             raise UserError(f'HEAD of {path} does not descend from the tag "base"')
         _require_18(git(path, "show", f"{BASE}:meson.build"), path)
 

@@ -190,3 +190,11 @@ def test_failed_apply_leaves_the_tree_as_it_was(project):
 def test_apply_refuses_master(project, master):
     assert "maintained on 18" in project.fail(SERIES, "apply", "--tree", "new", "--source", master)
     assert not (project.root / "new").exists()
+
+
+def test_commits_may_be_dated_before_the_base(project, monkeypatch):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2001-01-01T00:00:00Z")
+    for number in range(10):
+        write(project.work, {FRAME: f"version {number}\n"})
+        commit(project.work, f"Change {number}")
+    assert "Exported 12 patches" in project.run(SERIES, "export")
