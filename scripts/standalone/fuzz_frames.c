@@ -156,12 +156,12 @@ write_input(const char *directory, int first, size_t size, const char *data, siz
 	EXPECT(fclose(file) == 0);
 }
 
-/* Write an input for each action, made from the same rows. */
+/* Write an input for each action, made from the same rows, which may fill a frame. */
 static void
-write_inputs(const char *directory, pg_prng_state *prng, int method)
+write_inputs(const char *directory, pg_prng_state *prng, int method, bool full)
 {
 	int			row_len = TEMPPLANES_MIN_WIDTH + random_length(prng, 100);
-	size_t		len = 500 + 30 * row_len + random_length(prng, 8000);
+	size_t		len = full ? COMPRESS_BLCKSZ : 500 + 30 * row_len + random_length(prng, 8000);
 	size_t		choice = random_length(prng, 500);
 	char	   *data = palloc(len);
 	char	   *planes = palloc(TEMPPLANES_BOUND(len) + len);
@@ -199,7 +199,8 @@ LLVMFuzzerInitialize(int *argc, char ***argv)
 
 	pg_prng_seed(&prng, 1);
 	for (int i = 0; directory != NULL && i < 100; i++)
-		write_inputs(directory, &prng, i % 2 ? TEMP_COMPRESSION_LZ4 : TEMP_COMPRESSION_ZSTD);
+		write_inputs(directory, &prng, i % 2 ? TEMP_COMPRESSION_LZ4 : TEMP_COMPRESSION_ZSTD,
+					 i % 5 == 0);
 
 	return 0;
 }

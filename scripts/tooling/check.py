@@ -100,7 +100,9 @@ def _variant_part(variant: variants.Variant) -> Part:
     return Part(
         variant.name,
         variant.summary,
-        lambda s: suites.run_series(variant.compiled(s.configured()), variant.test_env),
+        lambda s: suites.run_series(
+            variant.compiled(s.configured()), {**s.test_env, **variant.test_env}
+        ),
         only_full=True,
     )
 

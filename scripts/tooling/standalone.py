@@ -15,6 +15,7 @@ _OWN = PROJECT / "scripts/standalone"
 _TESTS = "src/test/modules/test_tempfile"
 _FRAME_CODE = ("tempcodec.c", "tempframe.c", "tempplanes.c", "tempplanes_pack.c")
 _FUZZ_SECONDS = 20 * 60
+_FUZZ_MAX_BYTES = 40_000  # More than a frame.
 _AARCH64 = "aarch64-linux-gnu"
 
 
@@ -34,6 +35,7 @@ def fuzz(build: Build) -> None:
     ]
     run([*compiler, *_arguments(build.source, build.pg), "-llz4", "-lzstd", "-o", program])
     options = [f"-max_total_time={_FUZZ_SECONDS}", "-timeout=10", "-malloc_limit_mb=64"]
+    options.append(f"-max_len={_FUZZ_MAX_BYTES}")
     run([program, *options, corpus], cwd=directory, env={"FUZZ_CORPUS": str(corpus)})
 
 

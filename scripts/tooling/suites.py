@@ -31,8 +31,12 @@ _AUTOCONF_OPTIONS = (
     "--enable-tap-tests",
     "--with-lz4",
     "--with-zstd",
+    "--with-perl",
+    "--with-python",
     "CFLAGS=-Og",
 )
+# headerscheck compiles every header, also those of the optional parts.
+_HEADER_PACKAGES = ("libperl-dev", "llvm-dev", "python3-dev")
 
 
 def series_suites(series: Sequence[Patch]) -> dict[str, Path]:
@@ -88,7 +92,9 @@ def run_under_valgrind(build: Build) -> None:
         server.write_text(f'#!/bin/sh\nexec {shlex.join(valgrind)} "$@"\n')
         server.chmod(0o755)
         tests = [f"{suite}/regress" for suite in series_suites(read_patches(build.patches))]
-        _meson_test(build, ["--timeout-multiplier=10", *tests], {"PGCTLTIMEOUT": "600"})
+        # A build for coverage writes its counts beside the object files.
+        with lent(build.pg.resolve()):
+            _meson_test(build, ["--timeout-multiplier=10", *tests], {"PGCTLTIMEOUT": "600"})
     finally:
         real.replace(server)
 
@@ -136,7 +142,7 @@ def run_regression(build: Build, method: str) -> None:
 
 def run_series_with_make(build: Build, env: Mapping[str, str]) -> None:
     """Build a copy of the patched source with autoconf and make; check its headers and suites."""
-    ensure_packages(["make"])
+    ensure_packages(["make", *_HEADER_PACKAGES])
     directories = series_suites(read_patches(build.patches)).values()
     # Not in the build directory: PostgreSQL's makefiles cannot cope with spaces in a path.
     tree = Path(mkdtemp(dir="/var/tmp", prefix="postgresql-make-"))
