@@ -32,10 +32,12 @@ BEGIN
 END
 $$;
 
--- Estimates are close to real spills.
+-- Estimates are close to real spills.  The last part of a real file stays in
+-- memory, which makes more difference with larger blocks.
 SELECT DISTINCT name,
 	abs(ratio * raw / stored - 1) < 0.1 AS ratio_ok,
-	abs(raw_bytes::float8 * sides / raw - 1) < 0.2 AS size_ok,
+	abs(raw_bytes::float8 * sides / raw - 1) <
+		0.2 * greatest(1, current_setting('block_size')::int / 8192) AS size_ok,
 	ratio < 0.6 AND least(compress_speed, decompress_speed) > 0 AS shrinks,
 	abs(break_even_speed * (1 / compress_speed + 1 / decompress_speed) -
 		2 * (1 - ratio)) < 1e-6 AS break_even_ok

@@ -17,7 +17,9 @@
 #include <unistd.h>
 
 #include "fmgr.h"
+#include "port/atomics.h"
 #include "storage/buffile_internal.h"
+#include "storage/dsm.h"
 #include "storage/tempframe.h"
 #include "test_tempfile.h"
 #include "utils/builtins.h"
@@ -74,9 +76,13 @@ typedef struct BufFileFaultPlan
 	int64		seed;
 	bool		segment_ends;	/* count only those at the end of a segment,
 								 * or the start of the next? */
+	dsm_handle	counter;		/* where all processes count transfers */
 } BufFileFaultPlan;
 
-/* Each process counts for itself. */
+/* The counter for the faults that this process attaches. */
+static dsm_segment *own_counter = NULL;
+
+/* The number of this process's latest transfer, or 0 if it has made none. */
 static int64 ntransfers = 0;
 static pg_prng_state prng;
 static bool damage_pending = false;
@@ -98,6 +104,22 @@ fault_applies(const BufFileFaultPlan *plan, const BufFileTransfer *transfer)
 	return !plan->segment_ends ||
 		transfer->start + (int64) transfer->size == SEGMENT_SIZE ||
 		(transfer->segment > 0 && transfer->start == 0);
+}
+
+/* Count a transfer, and return its number. */
+static int64
+count_transfer(const BufFileFaultPlan *plan)
+{
+	dsm_segment *seg = dsm_find_mapping(plan->counter);
+
+	if (seg == NULL)
+	{
+		seg = dsm_attach(plan->counter);
+		EXPECT(seg != NULL);
+		dsm_pin_mapping(seg);
+	}
+
+	return pg_atomic_add_fetch_u32(dsm_segment_address(seg), 1);
 }
 
 /* Choose a number from 0 to n - 1. */
@@ -211,8 +233,9 @@ fault_before_transfer(const char *name, const void *private_data, void *arg)
 
 	if (!fault_applies(&plan, transfer))
 		return;
-	if (ntransfers++ == 0)
+	if (ntransfers == 0)
 		pg_prng_seed(&prng, plan.seed);
+	ntransfers = count_transfer(&plan);
 
 	switch (plan.kind)
 	{
@@ -292,6 +315,14 @@ fault_attach(PG_FUNCTION_ARGS)
 			elog(ERROR, "unrecognized fault \"%s\"", name);
 	}
 
+	if (own_counter == NULL)
+	{
+		own_counter = dsm_create(sizeof(pg_atomic_uint32), 0);
+		dsm_pin_mapping(own_counter);
+	}
+	pg_atomic_init_u32(dsm_segment_address(own_counter), 0);
+
+	plan.counter = dsm_segment_handle(own_counter);
 	plan.kind = (BufFileFaultKind) kind;
 	plan.target = PG_GETARG_INT64(1);
 	plan.seed = PG_GETARG_INT64(2);
@@ -311,14 +342,17 @@ fault_attach(PG_FUNCTION_ARGS)
 /*
  * fault_detach() returns int8
  *
- * Returns the number of transfers that this process has counted.
+ * Returns the number of transfers since this process called fault_attach(),
+ * including those of parallel workers.
  */
 PG_FUNCTION_INFO_V1(fault_detach);
 Datum
 fault_detach(PG_FUNCTION_ARGS)
 {
+	EXPECT(own_counter != NULL);
+
 	InjectionPointDetach(BEFORE_POINT);
 	InjectionPointDetach(AFTER_POINT);
 
-	PG_RETURN_INT64(ntransfers);
+	PG_RETURN_INT64(pg_atomic_read_u32(dsm_segment_address(own_counter)));
 }

@@ -257,14 +257,16 @@ CREATE FUNCTION fault_detach() RETURNS int8
 
 -- Attempt a command several times, with a fault at a different one of its
 -- transfers each time.  The kinds of fault take turns.  If "cases" is null,
--- each transfer is hit once.
+-- each transfer is hit once.  The number of transfers can vary from one attempt
+-- to the next, so "struck" tells whether the chosen one came.
 CREATE FUNCTION attempt_with_faults(command text, expected text, kinds text[],
 		cases int, seed int8 DEFAULT 0, segment_ends bool DEFAULT false)
-	RETURNS TABLE (kind text, outcome text) LANGUAGE plpgsql AS
+	RETURNS TABLE (kind text, struck bool, outcome text) LANGUAGE plpgsql AS
 $$
 DECLARE
 	transfers int8;
 	target int8;
+	strikes bool[];
 	outcomes text[];
 BEGIN
 	PERFORM fault_attach('none', 0, 0, segment_ends);
@@ -272,12 +274,10 @@ BEGIN
 	transfers := fault_detach();
 	IF outcome <> 'right rows' THEN
 		RAISE 'without a fault: %', outcome;
+	ELSIF transfers = 0 THEN
+		RAISE 'the command did not spill';
 	END IF;
 
-	-- If workers do all the transfers, we can only guess their number.
-	IF transfers = 0 THEN
-		transfers := 40;
-	END IF;
 	cases := coalesce(cases, transfers);
 
 	FOR i IN 0 .. cases - 1 LOOP
@@ -287,11 +287,11 @@ BEGIN
 		PERFORM fault_attach(kinds[1 + i % cardinality(kinds)], target,
 			hashint4extended(i, seed), segment_ends);
 		outcomes[i] := attempt(command, expected);
-		PERFORM fault_detach();
+		strikes[i] := fault_detach() >= target;
 	END LOOP;
 
 	-- Returning rows sooner could have made a temporary file of our own.
-	RETURN QUERY SELECT kinds[1 + i % cardinality(kinds)], outcomes[i]
+	RETURN QUERY SELECT kinds[1 + i % cardinality(kinds)], strikes[i], outcomes[i]
 		FROM generate_subscripts(outcomes, 1) i;
 END
 $$;

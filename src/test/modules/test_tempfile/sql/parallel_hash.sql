@@ -9,6 +9,7 @@ SET max_parallel_workers_per_gather = 2;
 SET min_parallel_table_scan_size = 0;
 SET parallel_setup_cost = 0;
 SET parallel_tuple_cost = 0;
+SET seq_page_cost = 0;
 SET enable_mergejoin = off;
 SET enable_nestloop = off;
 

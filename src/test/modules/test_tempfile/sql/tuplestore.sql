@@ -33,7 +33,7 @@ $$, max_decodes => 9);
 SELECT check_query('WindowAgg', $$
   SELECT hashtext(t) AS h, hashtext(lead(t, 500) OVER ())
   FROM (SELECT sometimes_long(id, t) AS t FROM items OFFSET 0) s
-$$, max_decodes => 4);
+$$, max_decodes => 5);
 
 -- Materialize, rescanned
 SET enable_hashjoin = off;

@@ -100,8 +100,12 @@ sub test_large
 		$size / 100,
 		"$method: positions past 1GB");
 
-	cmp_ok(with_method($method, 'SELECT test_buffile_large(20000000, false)'),
-		'<', 20_000_000 * 1.005, "$method: incompressible data hardly grows");
+	# The size is rounded up to a whole record, of about eight blocks.
+	cmp_ok(
+		with_method($method, 'SELECT test_buffile_large(20000000, false)'),
+		'<',
+		20_000_000 * 1.002 + 8 * block_size($node),
+		"$method: incompressible data hardly grows");
 
   SKIP:
 	{

@@ -54,6 +54,10 @@ my $plan = check_memory(
 		  WHERE watch_memory() OFFSET 0) a
 		JOIN items b ON a.id = b.k
 	LIMIT 50));
-cmp_ok(($plan =~ /Batches: (\d+)/)[0], '>=', 8192, 'there were many batches');
+cmp_ok(
+	($plan =~ /Batches: (\d+)/)[0],
+	'>=',
+	block_size($node) > 8192 ? 4096 : 8192,
+	'there were many batches');
 
 done_testing();

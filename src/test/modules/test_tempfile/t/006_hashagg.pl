@@ -33,7 +33,11 @@ my $explain = q(
 	EXPLAIN (ANALYZE, TIMING OFF)
 	SELECT repeat(t, 30) FROM items WHERE watch_memory() GROUP BY 1);
 my $plan = check_memory($node, 'many partitions', $explain);
-like($plan, qr/Planned Partitions: 1024 /, 'there were many partitions');
+cmp_ok(
+	($plan =~ /Planned Partitions: (\d+)/)[0],
+	'>=',
+	block_size($node) > 8192 ? 512 : 1024,
+	'there were many partitions');
 
 # EXPLAIN must own up to the frame buffers, and show the space really used.
 my $figures = qr/Memory Usage: (\d+)kB  Disk Usage: (\d+)kB/;

@@ -20,7 +20,7 @@ log_temp_files = -1
 min_parallel_table_scan_size = 0
 parallel_setup_cost = 0
 parallel_tuple_cost = 0
-));
+), raw_frames_suffice => 1);
 my @methods = (compression_methods(), 'auto');
 
 # The functions raise an error if a tuplestore differs from the model.

@@ -27,7 +27,7 @@ parallel_tuple_cost = 0
 ));
 my @methods = (compression_methods(), 'auto');
 my @workloads = create_workloads($node);
-my $block = $node->safe_psql('postgres', 'SHOW block_size');
+my $block = block_size($node);
 my $gigabyte = 1024**3;
 
 # Return the output of SQL, and the sizes of its temporary files.

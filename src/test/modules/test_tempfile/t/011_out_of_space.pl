@@ -4,7 +4,8 @@
 # Run out of space for compressed temporary files.
 #
 # To have a file system really fill up, set PG_TEST_SMALL_FILESYSTEM to a
-# directory on one of about 16MB that nothing else is using.
+# directory on a tmpfs of about 16MB that nothing else is using.  The test
+# relies on being able to make directories there when it is full.
 
 use strict;
 use warnings FATAL => 'all';
@@ -14,6 +15,7 @@ use lib $FindBin::RealBin;
 
 use Errno qw(ENOSPC);
 use File::Temp;
+use PostgreSQL::Test::Utils;
 use TempFileTest;
 use Test::More;
 use Workloads;
@@ -123,6 +125,42 @@ sub test_use_after_error
 			qr/^55000 portal ".*" cannot be run/,
 			"$method: cursor for $name after an error");
 	}
+	return;
+}
+
+# A tuplestore that cannot create its file keeps the tuples in its array, which
+# must not overflow however often the error is ignored.
+sub test_failed_creation
+{
+	my $dir = $node->data_dir . '/base/pgsql_tmp';
+
+	rmdir($dir) or die "rmdir $dir: $!";
+	append_to_file($dir, 'not a directory');
+
+	my (undef, undef, $stderr) = $node->psql(
+		'postgres', q(
+		CREATE FUNCTION stubborn_numbers() RETURNS SETOF int
+			LANGUAGE plpgsql SET temp_file_compression = auto AS
+		$$
+		BEGIN
+			FOR i IN 1..100000 LOOP
+				BEGIN
+					RETURN NEXT i;
+				EXCEPTION WHEN OTHERS THEN
+					IF SQLERRM NOT LIKE 'could not create%' THEN
+						RAISE;
+					END IF;
+				END;
+			END LOOP;
+		END
+		$$;
+		SELECT count(*) FROM stubborn_numbers()));
+	like(
+		$stderr,
+		qr/ERROR:  cannot use temporary file after an earlier error/,
+		'tuplestore after failing to create its file');
+
+	unlink($dir) or die "unlink $dir: $!";
 	return;
 }
 
@@ -254,7 +292,20 @@ foreach my $method (@methods)
 	test_limit($method, $_) foreach @workloads;
 	test_use_after_error($method);
 }
+test_failed_creation();
 test_repeated_failures();
+
+SKIP:
+{
+	skip 'test tempfile_large not enabled in PG_TEST_EXTRA', 1
+	  unless large_tests();
+
+	# This allows the first part of a frame that straddles two segments.
+	my ($outcome) = run_workload($node, segment_workload(), $methods[0],
+		"SELECT attempt_within(1024 * 1024, :'command', :'expected')");
+
+	like($outcome, $exceeded, 'temp_file_limit at a segment boundary');
+}
 
 SKIP:
 {

@@ -30,6 +30,7 @@ my %errors = (
 	nothing =>
 	  qr/^(53100 could not write to|XX001 invalid data in) .*pgsql_tmp/);
 
+# Returns the outcomes of the cases in which the fault struck.
 sub run_faults
 {
 	my ($workload, $method, $kind, $cases, $options) = @_;
@@ -37,7 +38,8 @@ sub run_faults
 	return run_workload(
 		$node, $workload, $method, "
 		SELECT outcome FROM attempt_with_faults(:'command', :'expected',
-			'{$kind}', $cases @{[ $options // '' ]})");
+			'{$kind}', $cases @{[ $options // '' ]})
+		WHERE struck OR outcome <> 'right rows'");
 }
 
 # $cases can be NULL, to fail each transfer in turn.  That takes in the first
@@ -51,26 +53,18 @@ sub test_failure
 	my $errors = check_outcomes($name, $errors{$kind}, @outcomes);
 
 	note("$name: $errors errors in " . @outcomes . ' cases');
-
-	# If the number of transfers varies, the chosen one may never come.
-	if ($workload->{workers} || $method eq 'auto')
-	{
-		cmp_ok($errors, '>', 0, "$name: failures are reported");
-	}
-	else
-	{
-		is($errors, scalar @outcomes, "$name: every failure is reported");
-	}
+	is($errors, scalar @outcomes, "$name: every failure is reported");
 	return;
 }
 
 sub test_short_transfers
 {
 	my ($method, $workload, $cases, $options) = @_;
+	my @outcomes = run_faults($workload, $method, 'short', $cases, $options);
 
-	is_deeply(
-		[ run_faults($workload, $method, 'short', $cases, $options) ],
-		[ ('right rows') x $cases ],
+	like(
+		join(',', @outcomes),
+		qr/^right rows(,right rows)*$/,
 		"$method: $workload->{name}, short transfers are completed");
 	return;
 }
@@ -161,8 +155,8 @@ SKIP:
 	# A frame that straddles two segments is written and read in two parts.
 	my $workload = segment_workload();
 
-	test_failure($methods[0], $workload, 'eio', 'NULL',
-		', segment_ends => true');
+	test_failure($methods[0], $workload, $_, 'NULL', ', segment_ends => true')
+	  foreach qw(eio nothing);
 	test_short_transfers($methods[0], $workload, 2, ', segment_ends => true');
 }
 

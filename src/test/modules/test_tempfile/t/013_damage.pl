@@ -53,8 +53,8 @@ sub test_damage
 
 	my @lines = run_workload(
 		$node, $workload, $method, "
-		SELECT * FROM attempt_with_faults(:'command', :'expected', '{$list}',
-			$cases, $seed, $segment_ends);
+		SELECT kind, outcome FROM attempt_with_faults(:'command', :'expected',
+			'{$list}', $cases, $seed, $segment_ends);
 		SELECT sum(total_bytes) FROM pg_backend_memory_contexts");
 
 	# The buffer that frames are read into is never made smaller.
@@ -74,6 +74,37 @@ sub test_damage
 
 	return grep { /$damaged/ } @outcomes;
 }
+
+# Raw frames are written one at a time and are all of one size, so we know where
+# each of them is.
+sub test_location
+{
+	my ($workload) = grep { $_->{name} =~ /raw frames/ } @workloads;
+
+	my ($pid, $frame_size, @outcomes) = run_workload(
+		$node, $workload, 'auto', "
+		SELECT pg_backend_pid();
+		SELECT 4 * current_setting('block_size')::int + 8;" . join(
+			'',
+			map {
+				"DO 'BEGIN PERFORM fault_attach(''any bit'', $_); END';
+				SELECT attempt(:'command', :'expected');
+				DO 'BEGIN PERFORM fault_detach(); END';"
+			} 1 .. 3));
+
+	foreach my $frame (0 .. 2)
+	{
+		my $offset = $frame * $frame_size;
+
+		like(
+			$outcomes[$frame],
+			qr/pgsql_tmp$pid\.\d+" near offset $offset$/,
+			"the error locates frame $frame");
+	}
+	return;
+}
+
+test_location();
 
 # The number of times that each kind is tried, for each method and workload
 my $rounds = large_tests() ? int(96 / @methods) : 3;
@@ -115,12 +146,14 @@ SKIP:
 	  unless large_tests();
 
 	# Damage each part of a frame that straddles two segments.
-	my $workload = segment_workload();
-	my @errors =
-	  test_damage($methods[0], $workload, ['any bit'], 'NULL', 'true');
+	foreach my $kind ('any bit', 'cut before')
+	{
+		my @errors =
+		  test_damage($methods[0], segment_workload(), [$kind], 'NULL', 'true');
 
-	cmp_ok(scalar @errors,
-		'>=', 2, 'damage on either side of a segment boundary');
+		cmp_ok(scalar @errors,
+			'>=', 2, "$kind on either side of a segment boundary");
+	}
 	cmp_ok(sum(values %cases), '>=', 10_000, 'there were enough cases');
 }
 

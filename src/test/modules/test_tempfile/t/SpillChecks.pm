@@ -10,6 +10,7 @@ use warnings FATAL => 'all';
 
 use Exporter 'import';
 use File::Find;
+use List::Util qw(max);
 use PostgreSQL::Test::Utils;
 use TempFileTest;
 use Test::More;
@@ -98,12 +99,13 @@ sub check_memory
 		return $output =~ /(.*?)(\d+)\|(\d+)\z/s;
 	};
 	my ($output, undef, $plain) = $measure->('none');
+	my $slack = 512 * max(block_size($node), 8192);
 
 	foreach my $method (compression_methods())
 	{
 		my (undef, $frames, $peak) = $measure->($method);
 
-		ok( $frames > 0 && $peak > 0 && $peak <= 1.25 * $plain + 4 * 1024**2,
+		ok( $frames > 0 && $peak > 0 && $peak <= 1.25 * $plain + $slack,
 			"$name, $method: memory"
 		) or diag("$frames frames; $peak bytes, against $plain without");
 	}

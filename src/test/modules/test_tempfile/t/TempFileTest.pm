@@ -15,6 +15,7 @@ use Test::More;
 
 our @EXPORT = qw(
   start_node
+  block_size
   compression_methods
   large_tests
 );
@@ -31,14 +32,15 @@ sub large_tests
 	return scalar(($ENV{PG_TEST_EXTRA} // '') =~ /\btempfile_large\b/);
 }
 
-# Start a server with additional settings, or skip the whole test if there is
-# nothing to compress with.
+# Start a server with additional settings.  If there is nothing to compress
+# with, skip the whole test, unless it says that the raw frames of "auto" will
+# do.
 sub start_node
 {
-	my ($settings) = @_;
+	my ($settings, %params) = @_;
 
 	plan skip_all => 'built without lz4 and zstd'
-	  unless compression_methods();
+	  unless compression_methods() || $params{raw_frames_suffice};
 
 	my $node = PostgreSQL::Test::Cluster->new('main');
 	$node->init;
@@ -53,6 +55,14 @@ $settings));
 	$node->safe_psql('postgres', 'CREATE EXTENSION test_tempfile');
 
 	return $node;
+}
+
+# The sizes of frames and of all buffers follow from this.
+sub block_size
+{
+	my ($node) = @_;
+
+	return $node->safe_psql('postgres', 'SHOW block_size');
 }
 
 1;

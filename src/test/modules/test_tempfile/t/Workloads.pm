@@ -11,6 +11,7 @@ use warnings FATAL => 'all';
 
 use Exporter 'import';
 use List::Util qw(max);
+use TempFileTest;
 use Test::More;
 
 our @EXPORT = qw(
@@ -34,7 +35,7 @@ sub create_workloads
 	my ($node) = @_;
 
 	# A private file reaches the disk only once it is larger than a frame.
-	my $block_size = $node->safe_psql('postgres', 'SHOW block_size');
+	my $block_size = block_size($node);
 	my $scale = max(1, $block_size / 8192);
 	my $rows = 2000 * $scale;
 
@@ -87,8 +88,8 @@ sub create_workloads
 		{
 			name => 'tuplestore',
 			node => 'WindowAgg',
-			command => 'SELECT sum(hashtext(t || u)) FROM
-				(SELECT t, lead(t, 700) OVER () AS u FROM sample) s'
+			command => "SELECT sum(hashtext(t || u)) FROM
+				(SELECT t, lead(t, 700 * $scale) OVER () AS u FROM sample) s"
 		},
 		{
 			name => 'tuplestore, random access',
