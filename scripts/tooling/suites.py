@@ -67,7 +67,9 @@ def run_named(build: Build, tests: Sequence[str]) -> None:
 
 def run_everything(build: Build, env: Mapping[str, str]) -> None:
     """Run every suite of the patched PostgreSQL."""
-    _meson_test(build, [], env)
+    # The tests of ecpg's preprocessor write beside their sources.
+    with lent(build.source / "src/interfaces/ecpg/preproc/t"):
+        _meson_test(build, [], env)
 
 
 def run_forced(build: Build, method: str) -> None:
