@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import io
 import sys
+from dataclasses import replace
 from pathlib import Path
 
-from bench import interrupt, libraries, output, preflight, tables, tpch, workloads
-from bench.datasets import UserTables
-from bench.model import Case
+from bench import workloads
 from bench.options import PROGRAM, Options, parse
-from bench.progress import say
-from bench.queryfile import read_queries
-from bench.results import read_results
+from bench.reports import output, tables
+from bench.reports.results import read_results
+from bench.running import preflight
+from bench.workloads import forms
+from bench.workloads.model import Case, Dataset
+from bench.workloads.queryfile import read_queries
 from tooling.build import ensure_built
 from tooling.errors import report_errors
+from tooling.venv import enter_benchmark_venv
 
 
 def _report(path: Path, directory: Path | None) -> None:
@@ -27,46 +30,38 @@ def _report(path: Path, directory: Path | None) -> None:
 
 def _cases(options: Options) -> list[Case]:
     if options.queries:
-        queries = read_queries(options.queries)
-        return workloads.query_cases(UserTables(), queries, options.work_mem_kb, settings={})
+        queries = read_queries(options.queries).items()
+        return [Case(Dataset(), forms.any_query(name, text, {})) for name, text in queries]
     assert options.work_mem_kb is not None
-    sizes = workloads.Sizes(
-        options.rows, options.duplicates, options.tpch_scale, options.work_mem_kb
-    )
+    scales = (options.tpch_scale, options.real_scale)
+    sizes = workloads.Sizes(options.rows, options.duplicates, *scales, options.work_mem_kb)
     return workloads.select(options.workloads, sizes)
 
 
 def _benchmark(options: Options) -> None:
+    from bench.running import benchmark  # Its libraries are not there until the environment is.
+
     directory = options.output or output.default_directory()
     output.check_free(directory, [output.RESULTS, output.RECORD, output.TABLE, output.CHART])
-    cases = _cases(options)
-    bindir = None
+    parts = [(part, _cases(part)) for part in options.parts()]
     if not options.server:
-        preflight.check(options, cases)
-        bindir = options.bindir or ensure_built()
-
-    libraries.require("psycopg")
-    libraries.require("matplotlib")
-    if any(isinstance(case.dataset, tpch.TpchTables) for case in cases):
-        tpch.generator()
-    from bench import benchmark
-
-    interrupt.install()
-    benchmark.run(options, cases, bindir, directory)
+        for part in parts:
+            preflight.check(*part)
+        builds = options.builds or [(None, ensure_built())]
+        parts = [(replace(part, builds=builds), cases) for part, cases in parts]
+    benchmark.run(parts, directory)
 
 
 def main() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # The locale may not have a query's name.
     options = parse(sys.argv[1:])
-    try:
-        if options.report:
-            _report(options.report, options.output)
-        else:
-            _benchmark(options)
-    except interrupt.Interrupted as interruption:
-        say(f"{PROGRAM}: interrupted by {interruption}")
-        return 128 + interruption.signum
+    if options.output or not options.report:  # A table alone needs no library.
+        enter_benchmark_venv("bench")
+    if options.report:
+        _report(options.report, options.output)
+    else:
+        _benchmark(options)
     return 0
 
 

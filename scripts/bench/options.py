@@ -6,31 +6,32 @@ import argparse
 import math
 import os
 import re
+import shlex
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bench import output, units, workloads
+from bench import units, workloads
 
 PROGRAM = "run-hashjoins.sh"
 METHODS = ("none", "lz4", "zstd", "auto")
 
+_PAIRED_SECONDS = 4
 _MIN_MEMORY_CAP = 200 * units.MB
-_MIN_TPCH_SCALE = 0.01
+_MIN_FRACTION = 0.01
 
 _THREAD_GRID = {"duplicates": [1, 10, 100, 1000], "connections": [1, 4, 8]}
 _PRESETS: dict[str, dict[str, Any]] = {
-    "quick": {**_THREAD_GRID, "rows": [500_000], "runs": 5},
+    "quick": {**_THREAD_GRID, "rows": [500_000], "runs": 4},
     "thread": {**_THREAD_GRID, "rows": [100_000_000], "runs": 3},
 }
-_OTHER_WORKLOADS = {"rows": [500_000], "duplicates": [1, 1000], "connections": [1], "runs": 3}
+_OTHER_WORKLOADS = {"rows": None, "duplicates": [1, 1000], "connections": [1], "runs": 3}
 
-_OWN_CLUSTER_ONLY = (
-    *("bindir", "preset", "workloads", "rows", "duplicates", "tpch_scale", "work_dir", "temp_dir"),
-    *("drop_caches", "memory_cap", "hold_memory", "disk_cap", "neighbour"),
-)
+_LIMITS = ("drop_caches", "memory_cap", "hold_memory", "disk_cap", "neighbour")
+_DATA = ("preset", "workloads", "rows", "duplicates", "tpch_scale", "real_scale")
+_PLACES = ("bindir", "work_dir", "temp_dir")
 _RESERVED_SETTINGS = {
     "temp_file_compression": "use --methods",
     "work_mem": "use --work-mem",
@@ -44,15 +45,19 @@ _Item = TypeVar("_Item")
 @dataclass(frozen=True)
 class Options:
     workloads: Sequence[str]
-    rows: Sequence[int]
+    rows: Sequence[int] | None
     duplicates: Sequence[int]
     connections: Sequence[int]
     methods: Sequence[str] | None
     runs: int
+    paired: bool
+    seconds: float
     tpch_scale: float
+    real_scale: int
     work_mem_kb: int | None
     settings: Sequence[tuple[str, str]]
-    bindir: Path | None
+    builds: Sequence[tuple[str | None, Path]]
+    """Each with its label."""
     output: Path | None
     work_dir: Path
     temp_dir: Path
@@ -65,6 +70,37 @@ class Options:
     queries: Path | None
     ignore_answers: bool
     report: Path | None
+    is_default: bool
+
+    def parts(self) -> list[Options]:
+        """The default run adds a short paired table on real data to the grid."""
+        if not self.is_default or "none" not in (self.methods or METHODS):
+            return [self]
+        sample = replace(self, workloads=workloads.SAMPLE, connections=[1], runs=min(self.runs, 3))
+        return [self, replace(sample, paired=True)]
+
+    def shareable(self) -> str:
+        """The options that would repeat the run, without paths or connection strings."""
+        words = []
+        for name in (*(() if self.server else _DATA[1:]), "connections", "methods", "runs"):
+            if value := getattr(self, name):
+                values = value if isinstance(value, Sequence) else [value]
+                words.append(f"{_flag(name)}={','.join(map(str, values))}")
+        flags = ("hold_memory", "drop_caches", "ignore_answers")
+        optional = (
+            self.paired and f"--paired --seconds={self.seconds:g}",
+            self.work_mem_kb and f"--work-mem={units.format_work_mem(self.work_mem_kb)}",
+            self.disk_cap and f"--disk-cap={self.disk_cap / units.MB:g}",
+            self.memory_cap and f"--memory-cap={self.memory_cap / units.MB:g}MB",
+            self.neighbour and "--neighbour={},{}".format(*self.neighbour),
+            *(shlex.quote(f"--set={name}={value}") for name, value in self.settings),
+            *(getattr(self, name) and _flag(name) for name in flags),
+        )
+        return " ".join(words + [str(word) for word in optional if word])
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def _list_of(parse_item: Callable[[str], _Item]) -> Callable[[str], list[_Item]]:
@@ -104,13 +140,22 @@ def _workload(text: str) -> str:
     return text
 
 
-def _scale(text: str) -> float:
+def _fraction(text: str) -> float:
     try:
-        if _MIN_TPCH_SCALE <= float(text) < math.inf:
+        if _MIN_FRACTION <= float(text) < math.inf:
             return float(text)
     except ValueError:
         pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of at least {_MIN_TPCH_SCALE}")
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of at least {_MIN_FRACTION}")
+
+
+def _build(text: str) -> tuple[str | None, Path]:
+    label, equals, directory = text.partition("=")
+    if not equals or "/" in label or Path(text).is_dir():
+        return None, Path(text)
+    if not re.fullmatch(r"[^\W_][\w.+-]{0,19}", label):
+        raise argparse.ArgumentTypeError(f"the label {label!r} is not a word of up to 20 letters")
+    return label, Path(directory).expanduser()
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -144,18 +189,22 @@ def _parser() -> argparse.ArgumentParser:
         "what to run (defaults: hashjoin alone / otherwise)"
     ).add_argument
     add("--workloads", type=_list_of(_workload), metavar="W,...", help="see below (hashjoin)")
-    add("--rows", **counts, help="rows in the table (500k)")
+    add("--rows", **counts, help="rows in a generated table (500k; 4M in batches)")
     add("--duplicates", **counts, help="how often each value repeats (1,10,100,1000 / 1,1000)")
     add("--connections", **counts, help="concurrent connections (1,4,8 / 1)")
     add("--methods", type=_list_of(_method), metavar="M,...", help="(all that the server has)")
-    add("--runs", type=units.parse_count, metavar="N", help="timed runs of each method (5 / 3)")
-    add("--preset", choices=_PRESETS, help="the default grid, or the thread's: 100M rows, 3 runs")
-    add("--tpch-scale", type=_scale, metavar="SF", help="TPC-H's scale factor (1)")
+    add("--runs", type=units.parse_count, metavar="N", help="timed runs of each method (4 / 3)")
+    add("--paired", action="store_true", help="compare CPU time to 2%%, all methods on one CPU")
+    add("--seconds", type=_fraction, metavar="S", help=f"of each paired run ({_PAIRED_SECONDS})")
+    add("--preset", choices=_PRESETS, help="the default grid alone, or the thread's 100M rows")
+    add("--tpch-scale", type=_fraction, metavar="SF", help="TPC-H's scale factor (1)")
+    add("--real-scale", type=units.parse_count, metavar="N", help="copies of the real tables (1)")
     add("--work-mem", type=units.parse_work_mem, metavar="SIZE", help="(4MB, or --server's own)")
     add("--set", type=_setting, action="append", metavar="NAME=VALUE", help="a session setting")
 
     add = parser.add_argument_group("where").add_argument
-    add("--bindir", **directory, help="a patched server's programs (built if need be)")
+    builds: dict[str, Any] = {"type": _build, "action": "append", "metavar": "[LABEL=]DIR"}
+    add("--bindir", **builds, help="a server's programs (built if need be); repeat to compare")
     add("--output", **directory, help="for the results (results/DATE-TIME)")
     add("--work-dir", **directory, help="for the throwaway cluster ($TMPDIR, or /var/tmp)")
     add("--temp-dir", **directory, help="for its temporary files (--work-dir)")
@@ -173,38 +222,42 @@ def _parser() -> argparse.ArgumentParser:
     add("--ignore-answers", action="store_true", help="accept answers that vary between runs")
 
     add = parser.add_argument_group("earlier results").add_argument
-    add(
-        "--report",
-        type=Path,
-        metavar="CSV",
-        help=f"print its table; with --output, write {output.TABLE} and {output.CHART}",
-    )
+    add("--report", type=Path, metavar="CSV", help="print its table; with --output, also a chart")
     return parser
 
 
 def _conflict(given: dict[str, Any]) -> str | None:
-    def flag(name: str) -> str:
-        return "--" + name.replace("_", "-")
-
     if "report" in given:
         extra = sorted(given.keys() - {"report", "output"})
-        return f"--report runs nothing, so {flag(extra[0])} does not apply" if extra else None
+        return f"--report runs nothing, so {_flag(extra[0])} does not apply" if extra else None
     for name, needed in (
         ("server", "queries"),
         ("queries", "server"),
         ("ignore_answers", "queries"),
+        ("seconds", "paired"),
         ("hold_memory", "memory_cap"),
         ("neighbour", "disk_cap"),
         ("neighbour", "hold_memory"),
     ):
         if name in given and needed not in given:
-            return f"{flag(name)} needs {flag(needed)}"
+            return f"{_flag(name)} needs {_flag(needed)}"
     if "server" in given:
         if not given["server"].strip():
             return "--server is empty; name the server to connect to"
-        for name in _OWN_CLUSTER_ONLY:
+        for name in (*_PLACES, *_DATA, *_LIMITS):
             if name in given:
-                return f"{flag(name)} is for the throwaway cluster, not for --server"
+                return f"{_flag(name)} is for the throwaway cluster, not for --server"
+    if "paired" in given:
+        for name in _LIMITS:
+            if name in given:
+                return f"--paired measures CPU time in page cache, so {_flag(name)} does not apply"
+        if given.get("connections", [1]) != [1]:
+            return "--paired runs one connection for each method, so --connections does not apply"
+        if "none" not in given.get("methods", METHODS):
+            return "--paired compares with none; add it to --methods"
+    labels = [label for label, _ in given.get("bindir", ()) if label]
+    if len(set(labels)) < len(labels):
+        return "--bindir gives a label twice"
     if given.get("memory_cap", _MIN_MEMORY_CAP) < _MIN_MEMORY_CAP:
         return f"--memory-cap must be at least {units.format_size(_MIN_MEMORY_CAP)}"
     return None
@@ -225,13 +278,20 @@ def parse(arguments: Sequence[str]) -> Options:
         **parsed,
         **(_PRESETS[preset] if preset else _OTHER_WORKLOADS),
         "workloads": ["hashjoin"],
+        "seconds": _PAIRED_SECONDS,
         "tpch_scale": 1.0,
+        "real_scale": 1,
         "work_mem": None if "server" in given else 4096,
         "set": [],
         "work_dir": work_dir,
         "temp_dir": work_dir,
+        **({"connections": [1], "runs": 3} if "paired" in given else {}),
         **given,
     }
     del values["preset"]
-    work_mem_kb, settings = values.pop("work_mem"), values.pop("set")
-    return Options(work_mem_kb=work_mem_kb, settings=settings, **values)
+    builds = values.pop("bindir") or []
+    if len(builds) > 1:
+        builds = [(label or f"#{n}", path) for n, (label, path) in enumerate(builds, start=1)]
+    is_default = given.keys() <= {*_PLACES, "output", "methods", "runs"}
+    values.update(work_mem_kb=values.pop("work_mem"), settings=values.pop("set"), builds=builds)
+    return Options(is_default=is_default, **values)

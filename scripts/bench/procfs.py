@@ -1,14 +1,12 @@
-"""Read Linux's accounts of processes, memory and mounts."""
+"""Read Linux's accounts of processes and memory."""
 
 from __future__ import annotations
 
 import os
+import time
 from pathlib import Path
 
-# Positions in /proc/PID/stat, counted from the field after the command's name.
-_PARENT = 1
-_OWN_TIMES = slice(11, 13)
-_CHILDREN_TIMES = slice(13, 15)
+_TICKS = os.sysconf("SC_CLK_TCK")
 
 
 def parse_counters(text: str) -> dict[str, int]:
@@ -25,11 +23,8 @@ def meminfo() -> dict[str, int]:
 
 
 def _stat(pid: int) -> list[str]:
+    """The fields after the command's name."""
     return Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()
-
-
-def _seconds(ticks: list[str]) -> float:
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def exists(pid: int) -> bool:
@@ -38,15 +33,27 @@ def exists(pid: int) -> bool:
 
 
 def parent(pid: int) -> int:
-    return int(_stat(pid)[_PARENT])
+    return int(_stat(pid)[1])
 
 
 def cpu_seconds(pid: int) -> float:
-    return _seconds(_stat(pid)[_OWN_TIMES])
+    """To the nanosecond, from the clock that clock_getcpuclockid() names."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
-def reaped_children_cpu_seconds(pid: int) -> float:
-    return _seconds(_stat(pid)[_CHILDREN_TIMES])
+def reaped_children_seconds(pid: int) -> tuple[float, float]:
+    """User and system time."""
+    user, system = _stat(pid)[13:15]
+    return int(user) / _TICKS, int(system) / _TICKS
+
+
+def others_seconds() -> float:
+    """The user time of every other process, and the time that a hypervisor took away.
+
+    System time is left out, since the kernel's threads also work for the server.
+    """
+    user, nice, *_, steal = map(int, Path("/proc/stat").read_text().split()[1:9])
+    return (user + nice + steal) / _TICKS - os.times().user
 
 
 def private_memory(pid: int) -> int:
@@ -56,13 +63,3 @@ def private_memory(pid: int) -> int:
     except (FileNotFoundError, ProcessLookupError):
         return 0
     return parse_counters(status).get("RssAnon", 0)
-
-
-def filesystem_type(path: Path) -> str:
-    device = path.stat().st_dev
-    wanted = f"{os.major(device)}:{os.minor(device)}"
-    for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines():
-        mount, _, source = line.partition(" - ")
-        if mount.split()[2] == wanted:
-            return source.split()[0]
-    return "unknown"

@@ -21,31 +21,18 @@ from tempfile import TemporaryDirectory
 
 from tooling import patched, source
 from tooling.errors import UserError
-from tooling.layout import DEFAULT_BUILDDIR, PROJECT
+from tooling.layout import CACHE, DEFAULT_BUILDDIR, PROJECT
 from tooling.packages import ensure_packages
-from tooling.process import Command, capture, run
+from tooling.patch import Patch, read_patches
+from tooling.process import Command, capture, run, succeeds
 from tooling.unprivileged import is_reachable, search_path, server_user
 
 # Where root keeps source/ and pg/ when the user who runs the tests cannot reach them.
 ANNEXES = Path("/var/cache/postgresql-temp-file-compression")
 
 _PACKAGES = (
-    "bison",
-    "bzip2",
-    "flex",
-    "gcc",
-    "git",
-    "libc6-dev",
-    "libicu-dev",
-    "libipc-run-perl",
-    "liblz4-dev",
-    "libreadline-dev",
-    "libzstd-dev",
-    "meson",
-    "ninja-build",
-    "perl",
-    "pkg-config",
-    "zlib1g-dev",
+    *("bison", "bzip2", "flex", "gcc", "git", "meson", "ninja-build", "perl", "pkg-config"),
+    *("libc6-dev", "libicu-dev", "liblz4-dev", "libreadline-dev", "libzstd-dev", "zlib1g-dev"),
 )
 _COMMON = {"lz4": "enabled", "zstd": "enabled", "tap_tests": "enabled"}
 _OPTIMISED = {"optimization": "2", "debug": "false"}
@@ -67,6 +54,8 @@ class Settings:
     debug: bool = False
     options: dict[str, str] = field(default_factory=dict)
     compiler: str | None = None
+    patches: int | None = None
+    """How many of the series to apply."""
 
 
 class Build:
@@ -90,9 +79,10 @@ class Build:
             raise UserError(f"{self._settings} is damaged; run ./configure again") from error
 
     @property
-    def patches(self) -> Path:
-        """The form of the series that fits this build's PostgreSQL."""
-        return PROJECT / source.tree_version(self.upstream).patch_directory
+    def series(self) -> list[Patch]:
+        """The patches that this build has, in the form that fits its PostgreSQL."""
+        directory = PROJECT / source.tree_version(self.upstream).patch_directory
+        return read_patches(directory)[: self._require_settings().patches]
 
     @property
     def bindir(self) -> Path:
@@ -112,7 +102,8 @@ class Build:
     def configure(self, settings: Settings) -> None:
         """Fetch and patch PostgreSQL and run meson, keeping whatever is still valid."""
         self.validate(settings)
-        ensure_packages(_PACKAGES)
+        without_tap = settings.options.get("tap_tests") == "disabled"
+        ensure_packages(_PACKAGES if without_tap else [*_PACKAGES, "libipc-run-perl"])
         _open_umask()
         self.path.mkdir(parents=True, exist_ok=True)
         self._marker.touch()
@@ -122,7 +113,9 @@ class Build:
             fetched = Path(scratch) / "fetched"
             source.fetch(settings.source, fetched)
             version = source.tree_version(fetched)
-            self._patch(fetched)
+            patches = _patch_files(version, settings.patches)
+            print(f"Applying {len(patches)} patches to PostgreSQL {version.text}")
+            patched.update(fetched, patches, self.source)
             if self.upstream.exists():
                 self.upstream.rename(Path(scratch) / "replaced")
             fetched.rename(self.upstream)
@@ -136,12 +129,13 @@ class Build:
         """Bring source/ up to date with the patches."""
         settings = self._require_settings()
         _open_umask()
-        arguments = self._meson_arguments(settings, source.tree_version(self.upstream))
-        if not (self.source.exists() and self._is_set_up(arguments)):
+        version = source.tree_version(self.upstream)
+        patches = _patch_files(version, settings.patches)
+        if not (self.source.exists() and self._is_set_up(self._meson_arguments(settings, version))):
             self.configure(settings)
-        elif not patched.is_current(self.patches, self.source):
+        elif not patched.is_current(patches, self.source):
             print(f"The patches changed; updating {self.source}")
-            patched.update(self.upstream, self.patches, self.source)
+            patched.update(self.upstream, patches, self.source)
 
     def compile(self) -> None:
         """Build and install whatever is out of date."""
@@ -155,11 +149,6 @@ class Build:
 
     def ninja(self, target: str) -> None:
         run_build_tool(["ninja", target], self.pg)
-
-    def _patch(self, pristine: Path) -> None:
-        version = source.tree_version(pristine)
-        print(f"Applying {version.patch_directory}/*.patch to PostgreSQL {version.text}")
-        patched.update(pristine, PROJECT / version.patch_directory, self.source)
 
     def _require_settings(self) -> Settings:
         settings = self.settings()
@@ -220,6 +209,14 @@ class Build:
         (pg / "set-up-with.json").write_text(json.dumps(arguments))
 
 
+def _patch_files(version: source.Version, count: int | None) -> list[Path]:
+    directory = PROJECT / version.patch_directory
+    files = [directory / patch.name for patch in read_patches(directory)]
+    if len(files) < (1 if count is None else count):
+        raise UserError(f"{directory} holds {f'only {len(files)}' if files else 'no'} patches")
+    return files[:count]
+
+
 def run_build_tool(command: Command, directory: Path, compiler: str | None = None) -> None:
     """Run a step of a PostgreSQL build.
 
@@ -235,9 +232,12 @@ def run_build_tool(command: Command, directory: Path, compiler: str | None = Non
 
 def ensure_built() -> Path:
     """Configure and compile the default build as far as needed; return its bin directory."""
-    build = Build(DEFAULT_BUILDDIR)
+    writable = os.access(DEFAULT_BUILDDIR if DEFAULT_BUILDDIR.exists() else PROJECT, os.W_OK)
+    build = Build(DEFAULT_BUILDDIR if writable else CACHE / "build")
     if build.settings() is None:
-        build.configure(Settings())
+        # A benchmark runs no tests, so it does without the modules that they need.
+        has_modules = succeeds(["perl", "-MIPC::Run", "-MTest::More", "-MTime::HiRes", "-e1"])
+        build.configure(Settings(options={} if has_modules else {"tap_tests": "disabled"}))
     build.compile()
     return build.bindir
 

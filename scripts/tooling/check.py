@@ -56,6 +56,8 @@ class Session:
             self._build.refresh()
         if not settings.debug:
             print(f"note: {self._build.path} was configured without --debug")
+        if settings.options.get("tap_tests") == "disabled":
+            print(f"note: {self._build.path} skips the TAP tests; run ./configure to have them")
 
     def _once(self, name: str, step: Callable[[], None]) -> None:
         if name not in self._succeeded:

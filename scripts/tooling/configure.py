@@ -24,6 +24,12 @@ def _meson_option(text: str) -> tuple[str, str]:
     return match[1], match[2]
 
 
+def _patch_count(text: str) -> int | None:
+    if not re.fullmatch("[0-9]+|none|all", text):
+        raise argparse.ArgumentTypeError(f'expected the number of a patch, or none, not "{text}"')
+    return None if text == "all" else 0 if text == "none" else int(text)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="configure", description=__doc__, allow_abbrev=False)
     parser.add_argument(
@@ -36,6 +42,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument(
         "--prefix", type=Path, metavar="DIR", help="where to install (default: BUILDDIR/install)"
+    )
+    parser.add_argument(
+        "--patches",
+        type=_patch_count,
+        metavar="N|none",
+        help="apply the series up to patch N; 0 or none gives stock PostgreSQL (default: all)",
     )
     parser.add_argument(
         "--debug",
@@ -62,6 +74,7 @@ def _configure(args: argparse.Namespace) -> int:
         prefix=str(args.prefix.resolve()) if args.prefix else None,
         debug=args.debug,
         options=dict(args.options),
+        patches=args.patches,
     )
     build = Build(args.builddir)
     build.configure(settings)

@@ -10,7 +10,6 @@ from pathlib import Path
 from tooling import suites
 from tooling.build import Build
 from tooling.errors import UserError
-from tooling.patch import read_patches
 from tooling.process import capture
 from tooling.unprivileged import lent
 
@@ -24,7 +23,7 @@ def check(build: Build, env: Mapping[str, str]) -> None:
     with lent(pg):
         suites.run_series(build, env)
 
-    changed = {diff.path for patch in read_patches(build.patches) for diff in patch.files}
+    changed = {diff.path for patch in build.series for diff in patch.files}
     names = sorted(n for n in changed if n.endswith((".c", ".h")) and not n.startswith("src/test/"))
     executed = _executed_lines(pg, {Path(name).name for name in names})
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import signal
 import sys
 from collections.abc import Callable
+
+from tooling import interrupt
 
 
 class UserError(Exception):
@@ -13,13 +14,12 @@ class UserError(Exception):
 
 def report_errors(program: str, command: Callable[[], int]) -> int:
     """Run a command's body and return its exit status."""
-    # Termination is treated as Ctrl-C, so that the clean-up code runs.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt.install()
     try:
         return command()
     except (UserError, OSError) as error:
         print(f"{program}: error: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        print(f"{program}: interrupted", file=sys.stderr)
-        return 130
+    except interrupt.Interrupted as interruption:
+        print(f"{program}: interrupted by {interruption}", file=sys.stderr)
+        return 128 + interruption.signum

@@ -9,13 +9,11 @@ from pathlib import Path
 from tooling.build import Build
 from tooling.layout import PROJECT
 from tooling.packages import ensure_packages
-from tooling.patch import read_patches
 from tooling.process import run
-from tooling.venv import ensure_venv
+from tooling.venv import BENCHMARK_PACKAGES, ensure_venv
 
 # The checkers are pinned, so that a new release cannot fail code that has not changed.
 _PYTHON_TOOLS = ("ruff==0.8.4", "mypy==1.14.1", "pytest==8.3.4")
-_BENCHMARK_IMPORTS = ("matplotlib>=3.6", "psycopg[binary]>=3.1,<4")
 _SHELL_SCRIPT = re.compile(rb"#!.*\b(ba|da)?sh\b")
 _MANUAL = "doc/src/sgml/postgres-full.xml"
 _INDENT = "src/tools/pg_bsd_indent/pg_bsd_indent"
@@ -23,7 +21,7 @@ _INDENT = "src/tools/pg_bsd_indent/pg_bsd_indent"
 
 def python_tool(name: str) -> Path:
     """The path of ruff, mypy or pytest, installed on first use."""
-    return ensure_venv("check", _PYTHON_TOOLS + _BENCHMARK_IMPORTS) / name
+    return ensure_venv("check", _PYTHON_TOOLS + BENCHMARK_PACKAGES) / name
 
 
 def ruff() -> None:
@@ -86,7 +84,7 @@ def _has_shell_shebang(path: Path) -> bool:
 
 
 def _series_files(build: Build, *suffixes: str) -> list[str]:
-    paths = {diff.path for patch in read_patches(build.patches) for diff in patch.files}
+    paths = {diff.path for patch in build.series for diff in patch.files}
     files = sorted(p for p in paths if p.endswith(suffixes) and (build.source / p).exists())
     print(f"{len(files)} files")
     return files

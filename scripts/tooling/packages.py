@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 from collections.abc import Sequence
 
 from tooling.errors import UserError
-from tooling.process import run
+from tooling.process import capture, run, succeeds
 from tooling.unprivileged import search_path
 
 # Packages that are not needed if their program was installed in some other way.
@@ -51,7 +50,7 @@ def ensure_packages(names: Sequence[str]) -> None:
     for step in prepare:
         run([*sudo, *step])
     # One unreachable source fails the update, yet seldom matters to the install.
-    subprocess.run([*sudo, *update, "-qq"], check=False)
+    succeeds([*sudo, *update, "-qq"], run)
     try:
         run([*sudo, "env", "DEBIAN_FRONTEND=noninteractive", *install])
     except UserError as error:
@@ -62,12 +61,12 @@ def _is_installed(name: str) -> bool:
     if name in _PROGRAMS and shutil.which(_PROGRAMS[name], path=search_path()):
         return True
     query = ["dpkg-query", "--show", "--showformat=${db:Status-Status}\n", name]
-    result = subprocess.run(query, capture_output=True, text=True, check=False)
-    return "installed" in result.stdout.split()
+    try:
+        return "installed" in capture(query).split()
+    except UserError:
+        return False
 
 
 def _may_use_sudo() -> bool:
-    if not shutil.which("sudo"):
-        return False
     no_prompt = [] if sys.stdin.isatty() else ["-n"]
-    return subprocess.run(["sudo", *no_prompt, "true"], check=False).returncode == 0
+    return succeeds(["sudo", *no_prompt, "true"], run)

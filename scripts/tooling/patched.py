@@ -5,7 +5,7 @@ from __future__ import annotations
 import filecmp
 import hashlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
@@ -18,24 +18,21 @@ from tooling.source import copy_file, tree_version
 _STAMP = ".series-stamp"
 
 
-def is_current(patches: Path, target: Path) -> bool:
+def is_current(patches: Sequence[Path], target: Path) -> bool:
     """Was the target made from these very patches?"""
     stamp = target / _STAMP
     return stamp.exists() and stamp.read_text() == _digest(patches)
 
 
-def update(pristine: Path, patches: Path, target: Path, allow_none: bool = False) -> None:
+def update(pristine: Path, patches: Sequence[Path], target: Path) -> None:
     """Make `target` the pristine tree with the patches. If one fails, nothing changes."""
-    series = read_patches(patches)
-    if not series and not allow_none:
-        raise UserError(f"{patches} holds no patches")
+    series = read_patches(patches[0].parent) if patches else []
     files = _files(pristine)
     with TemporaryDirectory() as scratch:
         overlay = Path(scratch)
         for name in {diff.path for patch in series for diff in patch.files} & files.keys():
             copy_file(files.pop(name), overlay / name)
-        for patch in series:
-            path = patches / patch.name
+        for path in patches:
             try:
                 git(overlay, "apply", path)
             except UserError as error:
@@ -81,6 +78,5 @@ def _files(tree: Path) -> dict[str, Path]:
     return {p.relative_to(tree).as_posix(): p for p in tree.rglob("*") if p.is_file()}
 
 
-def _digest(patches: Path) -> str:
-    texts = (path.read_bytes() for path in sorted(patches.glob("*.patch")))
-    return hashlib.sha256(b"".join(texts)).hexdigest()
+def _digest(patches: Sequence[Path]) -> str:
+    return hashlib.sha256(b"".join(map(Path.read_bytes, patches))).hexdigest()

@@ -15,7 +15,7 @@ from tooling.build import Build, run_build_tool
 from tooling.errors import UserError
 from tooling.exported import added_files
 from tooling.packages import ensure_packages
-from tooling.patch import Patch, read_patches
+from tooling.patch import Patch
 from tooling.process import Command
 from tooling.setting import SETTING
 from tooling.small_filesystem import small_filesystem
@@ -55,7 +55,7 @@ def series_suites(series: Sequence[Patch]) -> dict[str, Path]:
 def run_series(build: Build, env: Mapping[str, str]) -> None:
     """Run the suites that the series adds."""
     with small_filesystem() as filesystem:
-        names = ["setup", *series_suites(read_patches(build.patches))]
+        names = ["setup", *series_suites(build.series)]
         _meson_test(build, _by_suite(names), {**env, **filesystem})
 
 
@@ -93,7 +93,7 @@ def run_under_valgrind(build: Build) -> None:
     try:
         server.write_text(f'#!/bin/sh\nexec {shlex.join(valgrind)} "$@"\n')
         server.chmod(0o755)
-        tests = [f"{suite}/regress" for suite in series_suites(read_patches(build.patches))]
+        tests = [f"{suite}/regress" for suite in series_suites(build.series)]
         # A build for coverage writes its counts beside the object files.
         with lent(build.pg.resolve()):
             _meson_test(build, ["--timeout-multiplier=10", *tests], {"PGCTLTIMEOUT": "600"})
@@ -145,7 +145,7 @@ def run_regression(build: Build, method: str) -> None:
 def run_series_with_make(build: Build, env: Mapping[str, str]) -> None:
     """Build a copy of the patched source with autoconf and make; check its headers and suites."""
     ensure_packages(["make", *_HEADER_PACKAGES])
-    directories = series_suites(read_patches(build.patches)).values()
+    directories = series_suites(build.series).values()
     # Not in the build directory: PostgreSQL's makefiles cannot cope with spaces in a path.
     tree = Path(mkdtemp(dir="/var/tmp", prefix="postgresql-make-"))
     try:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from tooling.errors import UserError
 from tooling.process import Command, run
@@ -28,6 +29,12 @@ def server_user() -> pwd.struct_passwd | None:
             f'PostgreSQL does not run as root, and there is no user "{_ACCOUNT}" to run it as; '
             "run this as an ordinary user"
         ) from None
+
+
+def identity() -> dict[str, Any]:
+    """Popen's options for running a program as the server user."""
+    user = server_user()
+    return {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []} if user else {}
 
 
 def is_reachable(directory: Path) -> bool:
@@ -72,18 +79,11 @@ def run_unprivileged(command: Command, *, cwd: Path, env: Mapping[str, str]) -> 
         return
     # Root's own TMPDIR and HOME are likely to be closed to others.
     with TemporaryDirectory(dir="/tmp") as home, lent(Path(home)):
-        identity = {
+        own = {
             "HOME": home,
             "TMPDIR": home,
             "USER": user.pw_name,
             "LOGNAME": user.pw_name,
             "PATH": search_path(),
         }
-        run(
-            command,
-            cwd=cwd,
-            env={**identity, **env},
-            user=user.pw_uid,
-            group=user.pw_gid,
-            extra_groups=[],
-        )
+        run(command, cwd=cwd, env={**own, **env}, **identity())

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import shutil
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from tooling.build import Build
+from tooling.cluster import Cluster, scratch_directory
 from tooling.errors import UserError
+from tooling.interrupt import cleanup_stack
 from tooling.setting import SETTING
-from tooling.stepwise import PartialBuild
-from tooling.unprivileged import lent, run_unprivileged
+from tooling.stepwise import partial_build
 
 _LOAD = """
 CREATE EXTENSION amcheck;
@@ -41,37 +40,18 @@ END$$;
 
 
 def check(patched: Build) -> None:
-    stock = PartialBuild(patched)
-    stock.compile_with([])
-
-    with TemporaryDirectory(dir="/tmp") as scratch:
-        home = Path(scratch)
-        # The server user may be unable to reach the build directory.
-        for name, build in (("stock", stock), ("patched", patched)):
-            shutil.copytree(build.bindir.parent, home / name, symlinks=True)
-        with lent(home):
-            _run(home, "stock", "initdb", "--no-sync", "--auth=trust", "--no-locale")
-            _serve(home, "stock", _IS_STOCK + _LOAD)
-            _serve(home, "patched", _SPILL + _VERIFY)
-            _serve(home, "stock", _IS_STOCK + _VERIFY)
+    move_cluster(partial_build(patched, 0).bindir, patched.bindir)
 
 
-def _serve(home: Path, server: str, script: str) -> None:
-    log = home / "log"
-    (home / "script.sql").write_text(script)
-    (home / "script.sql").chmod(0o644)
-    try:
-        options = f"-k {home} -c listen_addresses="
-        _run(home, server, "pg_ctl", "start", "--silent", f"--log={log}", f"--options={options}")
-        try:
-            _run(home, server, "psql", "-Xq", "-vON_ERROR_STOP=1", "-fscript.sql", "postgres")
-        finally:
-            _run(home, server, "pg_ctl", "stop", "--silent")
-    except UserError as error:
-        raise UserError(f"on the {server} server: {error}\n{log.read_text()}") from error
-
-
-def _run(home: Path, server: str, program: str, *arguments: str) -> None:
-    (libpq,) = (home / server).rglob("libpq.so")
-    env = {"PGDATA": f"{home}/data", "PGHOST": str(home), "LD_LIBRARY_PATH": str(libpq.parent)}
-    run_unprivileged([home / server / "bin" / program, *arguments], cwd=home, env=env)
+def move_cluster(stock: Path, patched: Path) -> None:
+    steps = ((stock, _IS_STOCK + _LOAD), (patched, _SPILL + _VERIFY), (stock, _IS_STOCK + _VERIFY))
+    with cleanup_stack() as stack:
+        home = scratch_directory(stack, Path("/tmp"))
+        for bindir, script in steps:
+            cluster = Cluster(stack, bindir, home)
+            cluster.start({})
+            try:
+                cluster.run("psql", "-Xq", "-vON_ERROR_STOP=1", cluster.conninfo, stdin=script)
+            except UserError as error:
+                raise UserError(f"{error}\n{cluster.log.read_text()}") from error
+            cluster.stop()

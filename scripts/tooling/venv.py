@@ -8,25 +8,43 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tooling.layout import CACHE
+from tooling.layout import CACHE, PROJECT
 from tooling.packages import ensure_packages
 from tooling.process import run
 
+BENCHMARK_PACKAGES = ("matplotlib>=3.6", "psycopg[binary]>=3.2,<4")
+
 
 def ensure_venv(name: str, requirements: Sequence[str]) -> Path:
-    """Return the bin directory of an environment that holds the requirements."""
-    root = CACHE / "venv" / name
-    bindir = root / "bin"
+    """Return the bin directory of an environment that holds at least the requirements."""
+    # Compiled modules suit one version of Python only.
+    root = CACHE / "venv" / f"{name}-{sys.implementation.cache_tag}"
+    python = root / "bin/python"
     stamp = root / "contents"
-    # An environment does not survive being moved, so its path is part of the stamp.
-    wanted = "\n".join([str(root), *requirements, ""])
-    if stamp.exists() and stamp.read_text() == wanted and os.access(bindir / "python", os.X_OK):
-        return bindir
+    contents = stamp.read_text().splitlines() if stamp.exists() else []
+    # An environment does not survive being moved, so the stamp begins with its path.
+    if contents[:1] != [str(root)] or not os.access(python, os.X_OK):
+        if importlib.util.find_spec("ensurepip") is None:
+            ensure_packages(["python3-venv"])
+        run([sys.executable, "-m", "venv", "--clear", root])
+        contents = [str(root)]
+    if missing := [each for each in requirements if each not in contents]:
+        print(f"Installing {', '.join(missing)} into {root}", file=sys.stderr)
+        run([python, "-I", "-m", "pip", "install", "--quiet", *missing])
+        stamp.write_text("\n".join(contents + missing))
+    return python.parent
 
-    if importlib.util.find_spec("ensurepip") is None:
-        ensure_packages(["python3-venv"])
-    print(f"Installing {', '.join(requirements)} into {root}", flush=True)
-    run([sys.executable, "-m", "venv", "--clear", root])
-    run([bindir / "python", "-m", "pip", "install", "--quiet", *requirements])
-    stamp.write_text(wanted)
-    return bindir
+
+def enter_benchmark_venv(module: str) -> None:
+    """Start this program again in the benchmarks' environment, unless it runs there.
+
+    Python's isolated mode keeps out every package of the system's and the user's.
+    """
+    bindir = ensure_venv("bench", BENCHMARK_PACKAGES)
+    if not (sys.flags.isolated and Path(sys.prefix) == bindir.parent):
+        program = (
+            f"import runpy, sys; sys.path.insert(0, {str(PROJECT / 'scripts')!r});"
+            f" runpy.run_module({module!r}, run_name='__main__')"
+        )
+        python = str(bindir / "python")
+        os.execv(python, [python, "-I", "-c", program, *sys.argv[1:]])

@@ -6,14 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from bench import libraries
-
 
 @pytest.fixture(scope="session")
 def bindir():
     if not os.environ.get("TEST_BINDIR"):
         pytest.skip("TEST_BINDIR does not name a patched server's bin directory")
-    libraries.require("psycopg")
     return Path(os.environ["TEST_BINDIR"])
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from bench import processes, procfs, workloads
-from bench.results import read_results
+from bench import procfs, workloads
+from bench.reports.results import read_results
 from bench.units import MB
 from bench_command import run, start
+from tooling.process import wait_until
 
 SMALL = ("--rows=30k", "--work-mem=256kB", "--duplicates=1000")
 CAN_MOUNT = os.geteuid() == 0 and all(map(os.path.exists, ["/dev/fuse", "/dev/loop-control"]))
@@ -150,7 +151,7 @@ def test_interruption_does_not_wait_for_loading(places, tmp_path):
         with suppress(OSError):
             return b"CREATE TABLE AS" in Path(f"/proc/{pid}/cmdline").read_bytes()
 
-    processes.wait_until(lambda: any(map(is_loading, descendants(process.pid))), "the load")
+    wait_until(lambda: any(map(is_loading, descendants(process.pid))), "the load")
     process.terminate()
     _, stderr = process.communicate()
     assert process.returncode == 128 + signal.SIGTERM, stderr

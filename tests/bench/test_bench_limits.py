@@ -2,7 +2,7 @@
 
 import pytest
 
-from bench import memory_holder, systemd
+from bench.limits import memory_holder, systemd
 from tooling.errors import UserError
 
 MIB = 2**20

@@ -2,7 +2,8 @@
 
 import pytest
 
-from bench import options, systemd, workloads
+from bench import options, workloads
+from bench.limits import systemd
 from bench_command import run
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bench.queryfile import read_queries
+from bench.workloads.queryfile import read_queries
 from tooling.errors import UserError
 
 

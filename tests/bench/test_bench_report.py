@@ -4,8 +4,8 @@ import dataclasses
 
 import pytest
 
-from bench import tables
-from bench.results import Result, ResultWriter, read_results
+from bench.reports import tables
+from bench.reports.results import Result, ResultWriter, read_results
 from bench_command import run
 from tooling.errors import UserError
 

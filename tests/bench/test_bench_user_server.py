@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from bench import processes
-from bench.results import read_results
+from bench import database
+from bench.reports.results import read_results
 from bench_command import run, start
-from tooling.errors import UserError
+from tooling import cluster
+from tooling.process import wait_until
 
 JOIN = "SELECT a.* FROM t a JOIN t b USING (id)"
 
@@ -17,12 +18,10 @@ JOIN = "SELECT a.* FROM t a JOIN t b USING (id)"
 @pytest.fixture(scope="module")
 def server(bindir):
     """A superuser's connection, and the connection string of an ordinary user."""
-    from bench import cluster
-
     with ExitStack() as stack:
         instance = cluster.Cluster(stack, bindir, cluster.scratch_directory(stack, Path("/tmp")))
         instance.start({"fsync": "off"})
-        admin = stack.enter_context(instance.connect())
+        admin = stack.enter_context(database.connect(instance.conninfo))
         admin.execute(
             "CREATE TABLE t AS SELECT id, md5(id::text) FROM generate_series(1, 20000) id;"
             "CREATE SEQUENCE s; CREATE USER alice; GRANT ALL ON t, s TO alice; ANALYZE t;"
@@ -73,8 +72,6 @@ def test_nothing_is_written(server, command, sql, message):
 
 
 def test_the_protocol_admits_one_statement(server):
-    from bench import database
-
     with pytest.raises(database.DatabaseError, match="multiple commands"):
         database.fetch(server[0], "SELECT 1; SELECT 2")
 
@@ -95,7 +92,7 @@ def test_interruption_cancels_the_query(server, command):
         return server[0].execute(query).fetchone()[0]
 
     process = start(*command("SELECT pg_sleep(600)"))
-    processes.wait_until(lambda: count("wait_event = 'PgSleep'"), "the query")
+    wait_until(lambda: count("wait_event = 'PgSleep'"), "the query")
     process.send_signal(signal.SIGINT)
     process.communicate(timeout=30)
     assert process.returncode == 130
@@ -106,15 +103,3 @@ def test_a_bad_connection_string_is_not_echoed(command):
     _, stderr = run(*command("SELECT 1"), "--server", "password=open sesame", status=1)
     assert "not a connection string" in stderr
     assert "sesame" not in stderr
-
-
-@pytest.mark.usefixtures("bindir")
-def test_methods_are_the_servers():
-    from bench.database import choose_methods
-
-    assert choose_methods(["none", "lz4", "auto"], None) == ["none", "lz4", "auto"]
-    assert choose_methods([], ["none"]) == ["none"]
-    with pytest.raises(UserError, match="lacks the method zstd; it has none, lz4"):
-        choose_methods(["none", "lz4"], ["zstd"])
-    with pytest.raises(UserError, match="built without the patches"):
-        choose_methods([], None)

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from bench import cluster, interrupt
+from bench import database
 from framebench import measure, table
 from framebench.__main__ import SETTINGS, compile_module
 from framebench.measure import Comparison, Figures
+from tooling import cluster, interrupt
 
 
 def test_table_compares_with_plain_frames():
@@ -25,7 +26,7 @@ def test_planes_beat_plain_frames_on_integers(bindir, work_dir, path):
         directory = cluster.scratch_directory(stack, work_dir)
         server = cluster.Cluster(stack, Path(bindir), directory)
         server.start({**SETTINGS, "work_mem": "1MB"})
-        connection = stack.enter_context(server.connect())
+        connection = stack.enter_context(database.connect(server.conninfo))
         measure.create_function(connection, compile_module(Path(bindir), directory))
         rows = "SELECT i, i % 7 AS j FROM generate_series(1, 100000) i"
         result = measure.measure(connection, f"{path}: integers", rows)

@@ -23,7 +23,7 @@ _TOKEN = re.compile(
     | (?P<quoted>   [eE]'(?:[^'\\]|\\.|'')*' | '[^']*' | "[^"]*"
                   | (?P<tag> \$(?:[^\W\d]\w*)?\$ ) .*? (?P=tag) )
     | (?P<unclosed> [eE]?' | " | \$(?:[^\W\d]\w*)?\$ )
-    | (?P<other>    \w[\w$]* | . )
+    | (?P<other>    \w[\w$]* | \$[0-9]+ | . )
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -59,6 +59,8 @@ def _split(text: str) -> dict[str, str]:
                 name = label[1]
         elif token == "\\":
             raise _BadSqlError(offset, "psql's backslash commands are not supported")
+        elif re.fullmatch(r"\$[0-9]+", token):
+            raise _BadSqlError(offset, f"{token} needs a value; write one in its place")
         elif token != ";":
             if start is None:
                 _check_start(offset, token)

@@ -8,34 +8,34 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench import memory_cap, neighbour, slow_disk, systemd
-from bench.model import Case
-from bench.options import Options
+from bench import limits
+from bench.limits import neighbour
+from bench.options import METHODS, Options
 from bench.units import MB, format_size
+from bench.workloads.model import Case
 from tooling.errors import UserError
 from tooling.unprivileged import is_reachable
-
-DROP_CACHES = Path("/proc/sys/vm/drop_caches")
 
 _EMPTY_CLUSTER_BYTES = 200 * MB
 _SPARE_TEMP_BYTES = 100 * MB
 
 
 def temp_space(options: Options, cases: Sequence[Case]) -> int:
-    largest = max(case.dataset.spill_bytes for case in cases)
+    largest = max(case.dataset.space()[1] for case in cases)
     spare = _SPARE_TEMP_BYTES + (neighbour.FILE_BYTES if options.neighbour else 0)
-    return largest * max(options.connections) + spare
+    arms = len(options.methods or METHODS) * max(1, len(options.builds)) + 1
+    return largest * (arms if options.paired else max(options.connections)) + spare
 
 
 def check(options: Options, cases: Sequence[Case]) -> None:
-    if options.bindir:
+    for _, bindir in options.builds:
         for program in ("postgres", "initdb"):
-            if not os.access(options.bindir / program, os.X_OK):
-                raise UserError(f"--bindir: there is no program {program} in {options.bindir}")
+            if not os.access(bindir / program, os.X_OK):
+                raise UserError(f"--bindir: there is no program {program} in {bindir}")
     _check_directory(options.work_dir, "--work-dir")
     _check_directory(options.temp_dir, "--temp-dir")
     _check_space(options, cases)
-    _check_limits(options)
+    limits.check_possible(options)
 
 
 def _check_directory(directory: Path, option: str) -> None:
@@ -48,9 +48,9 @@ def _check_directory(directory: Path, option: str) -> None:
 
 
 def _check_space(options: Options, cases: Sequence[Case]) -> None:
-    tables = max(case.dataset.table_bytes for case in cases) + _EMPTY_CLUSTER_BYTES
+    tables = max(case.dataset.space()[0] for case in cases) + _EMPTY_CLUSTER_BYTES
     needs: Counter[int] = Counter()
-    needs[options.work_dir.stat().st_dev] += tables
+    needs[options.work_dir.stat().st_dev] += tables * max(1, len(options.builds))
     needs[options.temp_dir.stat().st_dev] += temp_space(options, cases)
     for directory in (options.work_dir, options.temp_dir):
         needed, free = needs[directory.stat().st_dev], shutil.disk_usage(directory).free
@@ -59,20 +59,3 @@ def _check_space(options: Options, cases: Sequence[Case]) -> None:
                 f"this run needs about {format_size(needed)} in {directory}, which has "
                 f"{format_size(free)} free; see --work-dir, --temp-dir, --rows and --connections"
             )
-
-
-def _check_limits(options: Options) -> None:
-    if options.drop_caches and not os.access(DROP_CACHES, os.W_OK):
-        raise UserError(f"--drop-caches needs root, and a writable {DROP_CACHES}")
-    if options.memory_cap and options.hold_memory:
-        memory_cap.check_possible(options.memory_cap)
-    elif options.memory_cap and not systemd.works():
-        raise UserError(
-            "--memory-cap needs root and a running systemd with cgroup v2; or add "
-            "--hold-memory, which takes the memory away from the whole machine"
-        )
-    if options.disk_cap:
-        if os.geteuid() != 0:
-            raise UserError("--disk-cap needs root; run this with sudo")
-        if options.neighbour or not systemd.works():
-            slow_disk.prepare()

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bench import interrupt, processes
-from bench.queryfile import read_queries
 from bench.units import GB
+from bench.workloads import forms
+from bench.workloads.model import Case, Dataset
+from bench.workloads.queryfile import read_queries
+from tooling import interrupt, process
 from tooling.errors import UserError
 from tooling.venv import ensure_venv
 
@@ -46,49 +48,46 @@ _TABLES = {
 _INDEXES = ("partsupp (ps_partkey)", "lineitem (l_partkey, l_suppkey)")
 
 # The planner expects one row from query 21's anti-join, and would scan lineitem for each.
-SETTINGS = {"tpch-q21": {"enable_nestloop": "off"}}
+_SETTINGS = {"tpch-q21": {"enable_nestloop": "off"}}
 
 
-def generator() -> Path:
-    return ensure_venv("tpchgen", ["tpchgen-cli>=4,<5"]) / "tpchgen-cli"
+def _generator() -> Path:
+    return ensure_venv("bench", ["tpchgen-cli>=4,<5"]) / "tpchgen-cli"
 
 
-def queries() -> dict[str, str]:
-    return read_queries(Path(__file__).with_name("tpch.sql"))
+def cases(scale: float) -> list[Case]:
+    return [
+        Case(TpchTables(scale), forms.any_query(name, text, _SETTINGS.get(name, {})))
+        for name, text in read_queries(Path(__file__).with_name("tpch.sql")).items()
+    ]
 
 
 @dataclass(frozen=True)
-class TpchTables:
+class TpchTables(Dataset):
     scale: float
-    duplicates: None = None
 
-    @property
-    def table_bytes(self) -> int:
-        return int(2 * GB * self.scale)
+    def space(self) -> tuple[int, int]:
+        return int(2 * GB * self.scale), int(GB * self.scale)
 
-    @property
-    def spill_bytes(self) -> int:
-        return int(GB * self.scale)
+    def fetch(self) -> None:
+        _generator()
 
     def load(self, connection: Connection) -> int:
-        program = generator()
-        counts = {table: self._load_table(connection, program, table) for table in _TABLES}
+        counts = {table: self._load_table(connection, table) for table in _TABLES}
         for index in _INDEXES:
             connection.execute(f"CREATE INDEX ON {index}")
+        connection.execute(f"ANALYZE {', '.join(_TABLES)}")
         return counts["lineitem"]
 
-    def _load_table(self, connection: Connection, program: Path, table: str) -> int:
-        command: processes.Command = [
-            *(program, "csv", "--stdout", "--quiet"),
-            *("--scale-factor", str(self.scale), "--tables", table),
-        ]
+    def _load_table(self, connection: Connection, table: str) -> int:
+        options = ("--stdout", "--quiet", f"--scale-factor={self.scale}", f"--tables={table}")
         with interrupt.cleanup_stack() as stack:
-            process = processes.start(stack, command, stdout=subprocess.PIPE)
-            assert process.stdout is not None
+            child = process.start(stack, [_generator(), "csv", *options], stdout=subprocess.PIPE)
+            assert child.stdout is not None
             cursor = connection.execute(f"CREATE TABLE {table} ({_TABLES[table]})")
             with cursor.copy(f"COPY {table} FROM STDIN (FORMAT csv, HEADER match, FREEZE)") as copy:
-                while data := process.stdout.read(2**20):
+                while data := child.stdout.read(2**20):
                     copy.write(data)
-            if process.wait() != 0:
+            if child.wait() != 0:
                 raise UserError(f"tpchgen-cli failed to generate {table}")
         return cursor.rowcount

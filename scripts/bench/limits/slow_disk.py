@@ -10,12 +10,11 @@ from __future__ import annotations
 import math
 import os
 import shutil
-import subprocess
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench import interrupt, processes
+from tooling import interrupt, process
 from tooling.errors import UserError
 from tooling.packages import ensure_packages
 
@@ -30,6 +29,17 @@ def prepare() -> None:
         if not Path(device).exists():
             raise UserError(f"--disk-cap needs either systemd or {device}")
     ensure_packages(["nbdkit", "libnbd-bin", "fuse3", "e2fsprogs", "mount"])
+    check_nbdkit()
+
+
+def check_nbdkit() -> None:
+    probe = ["nbdkit", "--unix", "-", "--run", "true", "--filter=rate", "null", "rate=1M"]
+    process.capture(probe)
+    if not process.succeeds([*probe, f"burstiness={BURST_SECONDS}"]):
+        raise UserError(
+            "--disk-cap needs an nbdkit whose rate filter takes burstiness=, as 1.32 does; "
+            f"this is {process.capture(['nbdkit', '--version']).strip()}"
+        )
 
 
 def mount(stack: ExitStack, directory: Path, socket: Path, size: int, rate: int) -> Path:
@@ -38,27 +48,28 @@ def mount(stack: ExitStack, directory: Path, socket: Path, size: int, rate: int)
     with image.open("xb") as file:
         os.posix_fallocate(file.fileno(), 0, size)
     layout = "nodiscard,lazy_itable_init=1"
-    processes.run(["mkfs.ext4", "-q", "-m", "0", "-O", "^has_journal", "-E", layout, image])
+    process.capture(["mkfs.ext4", "-q", "-m", "0", "-O", "^has_journal", "-E", layout, image])
 
-    nbdkit: processes.Command = [
+    nbdkit: process.Command = [
         *("nbdkit", "--exit-with-parent", "--unix", socket, "--pidfile", directory / "pid"),
         *("--filter=rate", "file", f"file={image}", "cache=none"),
         *(f"rate={rate * 8}", f"burstiness={BURST_SECONDS}"),
     ]
-    _start_daemon(stack, nbdkit, ready_file=directory / "pid")
+    process.start_daemon(stack, nbdkit, (directory / "pid").exists, directory / "nbdkit.log")
 
     export = directory / "fuse" / "disk"
     export.parent.mkdir()
-    nbdfuse: processes.Command = ["nbdfuse", "--pidfile", directory / "fuse.pid", export]
+    pidfile = directory / "fuse.pid"
+    nbdfuse: process.Command = ["nbdfuse", "--pidfile", pidfile, export, "--unix", socket]
     stack.callback(_unmount, export.parent)
-    _start_daemon(stack, [*nbdfuse, "--unix", socket], ready_file=directory / "fuse.pid")
+    process.start_daemon(stack, nbdfuse, pidfile.exists, directory / "nbdfuse.log")
 
     mount_point = directory / "mount"
     mount_point.mkdir()
     with interrupt.shielded():
-        loop = processes.run(["losetup", "--find", "--show", "--direct-io=on", export])
+        loop = process.capture(["losetup", "--find", "--show", "--direct-io=on", export]).strip()
         stack.callback(_detach, loop, export)
-        processes.run(["mount", "-o", "noatime,noinit_itable", loop, mount_point])
+        process.capture(["mount", "-o", "noatime,noinit_itable", loop, mount_point])
         stack.callback(_unmount, mount_point)
     return mount_point
 
@@ -70,32 +81,25 @@ def measure_rate(mount_point: Path, rate: int) -> float:
     file = mount_point / "calibration"
     write = ["dd", "if=/dev/zero", f"of={file}", f"bs={block}", "oflag=direct"]
     # Use up the burst, so that the sustained rate is what is timed.
-    processes.run([*write, f"count={math.ceil(2 * rate * BURST_SECONDS / block)}"])
+    process.capture([*write, f"count={math.ceil(2 * rate * BURST_SECONDS / block)}"])
     started = time.monotonic()
-    processes.run([*write, f"count={blocks}"])
+    process.capture([*write, f"count={blocks}"])
     seconds = time.monotonic() - started
     file.unlink()
     return blocks * block / seconds
 
 
-def _start_daemon(stack: ExitStack, command: processes.Command, ready_file: Path) -> None:
-    log = ready_file.with_name(f"{command[0]}.log")
-    with log.open("w") as output:
-        process = processes.start(stack, command, stdout=output, stderr=subprocess.STDOUT)
-    processes.wait_for_start(process, ready_file.exists, log)
-
-
 def _unmount(mount_point: Path) -> None:
     # findmnt, unlike stat(), also sees a FUSE mount whose daemon has died.
-    if processes.succeeds(["findmnt", "--mountpoint", mount_point]) and not processes.succeeds(
+    if process.succeeds(["findmnt", "--mountpoint", mount_point]) and not process.succeeds(
         ["umount", mount_point]
     ):
-        processes.run(["umount", "--lazy", mount_point])
+        process.capture(["umount", "--lazy", mount_point])
 
 
 def _detach(loop: str, export: Path) -> None:
-    processes.run(["losetup", "--detach", loop])
+    process.capture(["losetup", "--detach", loop])
     # The kernel lets go of the file later, and nbdfuse must last until then.
-    processes.wait_until(
-        lambda: not processes.run(["losetup", "--associated", export]), f"{loop} to detach"
+    process.wait_until(
+        lambda: not process.capture(["losetup", "--associated", export]), f"{loop} to detach"
     )

@@ -8,18 +8,22 @@ from __future__ import annotations
 
 import csv
 import dataclasses
+import hashlib
 import io
 import math
 import re
+import secrets
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench import interrupt
 from bench.textfile import read_text
+from tooling import interrupt
 from tooling.errors import UserError
 
 BASELINE = "none"
+CONTROL = "a/a"
+"""The method of the baseline's twin in a paired run."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +48,30 @@ class Result:
     caches_dropped: int | None = None
     neighbour_from_seconds: int | None = None
     neighbour_to_seconds: int | None = None
+    # Version 1 ends here.
+    batches: int | None = None
+    paired_queries: int | None = None
+    other_load: float | None = None
+    build: str | None = None
+    build_id: str | None = None
+    query_id: str | None = None
+    settings: str | None = None
+    file_system: str | None = None
+    machine: str | None = None
+    invocation: str | None = None
 
 
-COLUMNS = [field.name for field in dataclasses.fields(Result)]
+COLUMNS = {field.name: str(field.type).split()[0] for field in dataclasses.fields(Result)}
 _REQUIRED = ("workload", "connections", "method", "run", "wall_seconds")
-_TEXT = ("workload", "method")
-_REAL = ("wall_seconds", "cpu_seconds")
+# A spreadsheet would run such a cell, unless an apostrophe goes before it.
+_FORMULA = re.compile(r"'*[-+=@]")
 # Data frames write 1000 as 1000.0; but 1.000 may mean a thousand.
 _WHOLE = re.compile(r"[0-9]+(\.0)?")
+
+
+def fingerprint(data: str | bytes) -> str:
+    """It begins with a letter, or a spreadsheet might take it for a number."""
+    return "x" + hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()[:8]
 
 
 class ResultWriter:
@@ -60,30 +80,36 @@ class ResultWriter:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.results: list[Result] = []
+        self.invocation = fingerprint(secrets.token_bytes())
 
     def add(self, result: Result) -> None:
+        # Tables made now and from the file must agree, so both get the rounded figures.
+        values: list[Any] = [round(x, 5) if type(x) is float else x for x in vars(result).values()]
         self.path.parent.mkdir(parents=True, exist_ok=True)
         mode = "a" if self.results else "x"
         with interrupt.shielded(), self.path.open(mode, encoding="utf-8", newline="") as file:
             writer = csv.writer(file, lineterminator="\n")
             if not self.results:
                 writer.writerow(COLUMNS)
-            writer.writerow(dataclasses.astuple(result))
-            self.results.append(result)
+            writer.writerow(map(_as_cell, values))
+            self.results.append(Result(*values))
+
+
+def _as_cell(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
 def read_results(path: Path) -> list[Result]:
     """Read a results file, also one that has been through a spreadsheet."""
-    text = read_text(path)
+    text = read_text(path).replace("\n\ufeff", "\n")  # Joined files keep their byte order marks.
     for delimiter in ",;\t":
         try:
             records = _records(text, delimiter)
         except csv.Error as error:
             raise UserError(f"{path} is not a CSV file: {error}") from error
         for position, (_, cells) in enumerate(records):
-            header = [cell.lower() for cell in cells]
-            if "workload" in header:
-                return _parse_table(path, header, records[position + 1 :])
+            if "workload" in map(str.lower, cells):
+                return _parse_table(path, records[position:])
     raise UserError(f"{path} is not a results file: it has no header with a 'workload' column")
 
 
@@ -94,19 +120,23 @@ def _records(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
     return [(line, cells) for line, cells in stripped if any(cells)]
 
 
-def _parse_table(
-    path: Path, header: list[str], records: list[tuple[int, list[str]]]
-) -> list[Result]:
+def _header(path: Path, cells: list[str]) -> list[str]:
+    header = [cell.lower() for cell in cells]
     for column in COLUMNS:
         if header.count(column) > 1:
             raise UserError(f"{path} has the column {column!r} twice")
         if column in _REQUIRED and column not in header:
             raise UserError(f"{path} lacks the column {column!r}")
+    return header
 
+
+def _parse_table(path: Path, records: list[tuple[int, list[str]]]) -> list[Result]:
+    header = _header(path, records[0][1])
     results = []
-    for line, cells in records:
-        if [cell.lower() for cell in cells] == header:
-            continue  # Files joined with cat.
+    for line, cells in records[1:]:
+        if {"workload", "wall_seconds"} <= set(map(str.lower, cells)):
+            header = _header(path, cells)  # Files joined with cat, perhaps of two versions.
+            continue
         if len(cells) < len(header) or any(cells[len(header) :]):
             raise UserError(f"{path}, line {line}: {len(cells)} cells, expected {len(header)}")
         row = dict(zip(header, cells))
@@ -124,14 +154,15 @@ def _parse(column: str, cell: str) -> Any:
         if column in _REQUIRED:
             raise ValueError(f"{column} is empty")
         return None
-    if column in _TEXT:
+    if COLUMNS[column] == "str":
+        cell = cell.removeprefix("'") if _FORMULA.match(cell) else cell
         return cell.lower() if column == "method" else cell
 
     try:
         value = float(cell)
     except ValueError:
         value = math.nan
-    is_real = column in _REAL
+    is_real = COLUMNS[column] == "float"
     if not 0 <= value < math.inf or not (is_real or _WHOLE.fullmatch(cell)):
         example = "1234.5" if is_real else "1234"
         raise ValueError(f"{column} is {cell!r}; expected a plain number such as {example}")

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import pwd
+import secrets
 from pathlib import Path
 
-from bench import processes, procfs
+from bench import procfs
+from tooling import process
 from tooling.errors import UserError
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
@@ -19,7 +21,7 @@ def works() -> bool:
         os.geteuid() == 0
         and controllers.exists()
         and {"memory", "io"} <= set(controllers.read_text().split())
-        and processes.succeeds(["systemd-run", "--scope", "--quiet", "--collect", "true"])
+        and process.succeeds(["systemd-run", "--scope", "--quiet", "--collect", "true"])
     )
 
 
@@ -27,7 +29,7 @@ class Scope:
     """A scope that begins with the postmaster and ends with it."""
 
     def __init__(self) -> None:
-        self._unit = f"temp-file-bench-{os.getpid()}.scope"
+        self._unit = f"temp-file-bench-{secrets.token_hex(4)}.scope"
 
     def launcher(self, user: pwd.struct_passwd) -> list[str]:
         """A command prefix.  It execs what follows, which so keeps its process id."""
@@ -45,9 +47,9 @@ class Scope:
 
     def cap_disk(self, directory: Path, rate: int) -> None:
         """Limit the device under a directory, in bytes a second each way."""
-        device = processes.run(
+        device = process.capture(
             ["findmnt", "--noheadings", "--nofsroot", "--output=SOURCE", "--target", directory]
-        )
+        ).strip()
         if not Path(device).is_block_device():
             raise UserError(f"--disk-cap needs a block device, but {directory} is on {device}")
         self._set(f"IOReadBandwidthMax={device} {rate}", f"IOWriteBandwidthMax={device} {rate}")
@@ -55,9 +57,9 @@ class Scope:
             raise UserError(f"systemd did not apply the bandwidth cap to {device}")
 
     def _set(self, *properties: str) -> None:
-        processes.run(["systemctl", "set-property", "--runtime", self._unit, *properties])
+        process.capture(["systemctl", "set-property", "--runtime", self._unit, *properties])
 
     def _read(self, name: str) -> str:
-        group = processes.run(["systemctl", "show", "--value", "-p", "ControlGroup", self._unit])
-        file = CGROUP_ROOT / group.lstrip("/") / name
+        group = process.capture(["systemctl", "show", "--value", "-p", "ControlGroup", self._unit])
+        file = CGROUP_ROOT / group.strip("/\n") / name
         return file.read_text() if file.exists() else ""

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from bench import libraries, tables
-from bench.results import Result
+from bench.reports import tables
+from bench.reports.results import Result
 from tooling.errors import UserError
 
 RESULTS = "results.csv"
@@ -36,7 +36,7 @@ def write_report(directory: Path, results: Sequence[Result]) -> None:
     directory.mkdir(parents=True, exist_ok=True)
     with (directory / TABLE).open("x", encoding="utf-8") as file:
         file.write(tables.render(results))
-    libraries.require("matplotlib")
-    from bench import chart
+    from bench.reports import chart  # Its library is not there until the environment is.
 
-    chart.draw(results, directory / CHART)
+    with (directory / CHART).open("xb") as image:
+        chart.draw(results).savefig(image, format="png", dpi=110)

@@ -8,8 +8,9 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench import processes, procfs
+from bench import procfs
 from bench.units import format_size
+from tooling import process
 from tooling.errors import UserError
 
 # How far the memory that is available before a run may be from the cap.
@@ -29,13 +30,13 @@ def check_possible(cap: int) -> None:
 class MemoryHolder:
     def __init__(self, stack: ExitStack, cap: int) -> None:
         self._cap = cap
-        self._process = processes.start(
+        self._process = process.start(
             stack,
-            [sys.executable, "-m", "bench.memory_holder", str(cap)],
+            [sys.executable, "-m", "bench.limits.memory_holder", str(cap)],
             signal.SIGKILL,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            cwd=Path(__file__).parent.parent,
+            cwd=Path(__file__).parents[2],
         )
 
     def adjust(self) -> None:
@@ -43,7 +44,8 @@ class MemoryHolder:
         assert self._process.stdin is not None
         assert self._process.stdout is not None
         self.check_alive()
-        print(file=self._process.stdin, flush=True)
+        self._process.stdin.write(b"\n")
+        self._process.stdin.flush()
         answer = self._process.stdout.readline()
         if not answer:
             self._process.wait()

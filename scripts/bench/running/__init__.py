@@ -1,0 +1,1 @@
+"""How a workload is run: the servers, the connections and the measurements."""

@@ -1,0 +1,97 @@
+"""A running server.  This class creates and changes nothing, so it can be a user's."""
+
+from __future__ import annotations
+
+import socket
+import struct
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from psycopg.conninfo import conninfo_to_dict
+
+from bench import database, procfs
+from bench.reports.results import fingerprint
+from bench.workloads.model import Dataset
+from tooling import process
+from tooling.errors import UserError
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Running totals over the server processes that have ended."""
+
+    user_seconds: float
+    system_seconds: float
+    written_bytes: int
+
+
+class Server:
+    read_only = True
+    label: str | None = None
+    file_system: str | None = None
+    temp_directory: Path | None = None
+    """Where its temporary files, and no others, can be seen."""
+
+    def __init__(self, stack: ExitStack, conninfo: str) -> None:
+        try:
+            conninfo_to_dict(conninfo)
+        except database.DatabaseError:
+            # libpq's message quotes the string, which may hold a password.
+            raise UserError(
+                '--server is not a connection string, such as "host=/tmp dbname=shop" '
+                "or postgresql://user@host/shop"
+            ) from None
+        self.conninfo = conninfo
+        self.control = database.connect(conninfo)
+        """A connection for the benchmark's own questions."""
+        stack.callback(self.control.close)
+        self.is_local = self._shares_our_processes()
+        self.version = self.ask("SELECT version()")
+        # Another server, or the same one restarted, may be another build.
+        self.build_id = fingerprint(self.ask("SELECT pg_postmaster_start_time()::text"))
+        values = "SELECT ARRAY(SELECT unnest(enumvals) FROM pg_settings WHERE name = %s)"
+        self.methods: list[str] = self.ask(values, database.SETTING)
+        """Empty if it lacks the patches."""
+
+    def _shares_our_processes(self) -> bool:
+        """Is the backend a child of the process that listens on our Unix socket?"""
+        with socket.fromfd(self.control.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as peer:
+            credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        listener, _, _ = struct.unpack("iII", credentials)
+        try:
+            return bool(listener) and procfs.parent(self.control.info.backend_pid) == int(listener)
+        except OSError:
+            return False
+
+    def ask(self, query: str, *parameters: object) -> Any:
+        return database.scalar(self.control, query, *parameters)
+
+    def temp_bytes(self) -> int:
+        query = "SELECT temp_bytes FROM pg_stat_database WHERE datname = current_database()"
+        return int(self.ask(query))
+
+    def pin(self, pid: int, cpu: int, **identity: Any) -> None:
+        command = ["taskset", "--cpu-list", "--pid", str(cpu), str(pid)]
+        if not (self.is_local and process.succeeds(command, **identity)):
+            raise UserError(
+                "--paired cannot pin a backend to one CPU; it needs taskset, a Unix socket "
+                "to the server, and to run as root or as the server's user"
+            )
+
+    def load(self, dataset: Dataset, settings: Mapping[str, str]) -> int | None:
+        """Replace the tables with a dataset's; return its number of rows."""
+        return None
+
+    def settle(self) -> None:
+        """Bring the machine to the state in which every timed run starts."""
+
+    def disturbance(self) -> AbstractContextManager[None]:
+        """What else happens during a timed run."""
+        return nullcontext()
+
+    def usage(self) -> Usage | None:
+        """None if others use the server too."""
+        return None

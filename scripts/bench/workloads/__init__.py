@@ -1,0 +1,60 @@
+"""What is run: the catalogue of workloads, by name and by group."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from bench.workloads import md5, real, tpch, wide
+from bench.workloads.model import Case
+
+# What the default run shows of the group "real".
+SAMPLE = ("flights-join", "gcide-join", "gcide-cte", "manual-join", "manual-sort")
+
+
+@dataclass(frozen=True)
+class Sizes:
+    rows: Sequence[int] | None = None
+    """None for each group's default."""
+    duplicates: Sequence[int] = (1,)
+    tpch_scale: float = 1
+    real_scale: int = 1
+    work_mem_kb: int = 4096
+
+
+def _catalogue(sizes: Sizes) -> dict[str, list[Case]]:
+    counts = sizes.rows or [500_000]
+    tables = [md5.Md5Rows(rows, d) for rows in counts for d in sizes.duplicates]
+    return {
+        "paths": [c for t in tables for c in t.cases(*md5.paths(t.rows, sizes.work_mem_kb))],
+        "grouped": [c for t in tables for c in t.cases(md5.grouped_join("hashjoin-grouped"))],
+        "batches": [
+            case
+            for batches in (256, 4096)
+            for rows in sizes.rows or [4_000_000]
+            for duplicates in sizes.duplicates
+            for case in md5.many_batches(rows, duplicates, batches)
+        ],
+        "long": [case for table in tables for case in table.cases(md5.LONG_JOIN)],
+        "text": [case for rows in counts for case in wide.text(rows)],
+        "bytea": [case for rows in counts for case in wide.bytea(rows)],
+        "real": real.cases(sizes.real_scale),
+        "rereading": real.rereading(sizes.real_scale),
+        "tpch": tpch.cases(sizes.tpch_scale),
+    }
+
+
+def groups() -> dict[str, list[str]]:
+    """The names of the workloads in each group."""
+    return {group: [c.workload.name for c in cases] for group, cases in _catalogue(Sizes()).items()}
+
+
+def select(names: Iterable[str], sizes: Sizes) -> list[Case]:
+    """The cases of the given workloads and groups."""
+    wanted = set(names)
+    return [
+        case
+        for group, cases in _catalogue(sizes).items()
+        for case in cases
+        if wanted & {"all", group, case.workload.name}
+    ]

@@ -1,0 +1,122 @@
+"""Workloads on public data: narrow rows with NULLs, prose, and wide rows with jsonb."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bench.units import MB
+from bench.workloads import evidence, forms, public_data
+from bench.workloads.forms import query
+from bench.workloads.model import Case, Dataset
+
+if TYPE_CHECKING:
+    from bench.database import Connection
+
+
+@dataclass(frozen=True)
+class PublicTable(Dataset):
+    """A source's columns, after a unique id and a key to sort and group by."""
+
+    source: Callable[[Path], public_data.Rows]
+    columns: str
+    key: str
+    index: str
+    copies: int = 1
+    copy_bytes: int = 70 * MB
+
+    def space(self) -> tuple[int, int]:
+        return (self.copies + 1) * self.copy_bytes, 2 * self.copies * self.copy_bytes
+
+    def fetch(self) -> None:
+        public_data.cached_csv(self.source)
+
+    def load(self, connection: Connection) -> int:
+        cursor = connection.execute(f"CREATE TEMP TABLE source (line serial, {self.columns})")
+        with cursor.copy(f"COPY source ({self.names()}) FROM STDIN (FORMAT csv)") as copy:
+            copy.write(public_data.cached_csv(self.source).read_bytes())
+        rows = cursor.rowcount
+        # Copies differ in id and in how key begins, so no join or sort brings them together.
+        connection.execute(
+            "CREATE TABLE t WITH (parallel_workers = 2) AS"
+            f" SELECT n * {rows}::bigint + line AS id, concat(n, {self.key}) AS key, {self.names()}"
+            f" FROM generate_series(0, {self.copies - 1}) n,"
+            " LATERAL (SELECT * FROM source WHERE n >= 0 OFFSET 0) s; ANALYZE t"
+        )
+        return rows * self.copies
+
+    def names(self, form: str = "{0}") -> str:
+        return ", ".join(form.format(column.split()[0]) for column in self.columns.split(","))
+
+    def sums(self, alias: str = "") -> str:
+        """Aggregates that need every column, and cost little beside the spill."""
+        return f"sum(hashtext({alias}key)), sum(num_nonnulls({self.names(alias + '{0}')}))"
+
+
+_FLIGHTS = PublicTable(
+    public_data.flights,
+    """year int, month int, day int, dep_time int, sched_dep_time int, dep_delay int,
+    arr_time int, sched_arr_time int, arr_delay int, carrier text, flight int, tailnum text,
+    origin text, dest text, air_time int, distance int, hour int, minute int,
+    time_hour timestamptz""",
+    key="tailnum, '/', month, '/', day",
+    index="key, dest, id",
+)
+# A dictionary is in order already, so its entries are sorted as in a rhyming one.
+_GCIDE = PublicTable(
+    public_data.gcide, "word text, body text", "reverse(word)", index="key, left(body, 200), id"
+)
+_MANUAL = PublicTable(
+    public_data.manual,
+    "title text, body text, markup jsonb",
+    key="title, line",
+    index="key, left(body, 400), id",
+    copies=8,
+    copy_bytes=12 * MB,
+)
+
+
+def _rescans(table: PublicTable, rows: str, times: int) -> str:
+    return (
+        f"WITH c AS MATERIALIZED ({rows}) SELECT s.* FROM generate_series(1, {times}) g,"
+        f" LATERAL (SELECT g, {table.sums()} FROM c WHERE id > g) s"
+    )
+
+
+def _operations(table: PublicTable) -> list[Case]:
+    name, sums = table.source.__name__, table.sums()
+    both = f"{table.sums('a.')}, {table.sums('b.')}"
+    # Skipping rows makes the sums depend on the order.
+    sort = f"SELECT {sums} FROM (SELECT * FROM t ORDER BY key, id OFFSET 1000) s"
+    values = table.names("any_value({0}) AS {0}")
+    groups = f"SELECT {sums} FROM (SELECT key, {values} FROM t GROUP BY key) s"
+    window = f"SELECT {sums}, max(n) FROM (SELECT *, count(*) OVER () AS n FROM t) s"
+    workloads = [
+        forms.join(f"{name}-join", both),
+        forms.join(f"{name}-parallel-join", both, workers=2),
+        query(f"{name}-sort", sort, evidence.SORT),
+        forms.index_build(f"{name}-index", table.index),
+        query(f"{name}-aggregate", groups, evidence.HASH_AGGREGATE, enable_sort="off"),
+        query(f"{name}-cte", _rescans(table, "TABLE t", 3), evidence.rescanned("CTE Scan")),
+        query(f"{name}-window", window, evidence.WINDOW),
+    ]
+    return [Case(table, workload) for workload in workloads]
+
+
+def cases(scale: int) -> list[Case]:
+    tables = (replace(each, copies=each.copies * scale) for each in (_FLIGHTS, _GCIDE, _MANUAL))
+    return [case for table in tables for case in _operations(table)]
+
+
+def rereading(scale: int) -> list[Case]:
+    """Prose that is written once and read very often."""
+    rescans = _rescans(_GCIDE, "SELECT * FROM t LIMIT 20000", 100)
+    leads = " + ".join(f"lead(id, {100 * k}, 0) OVER ()" for k in range(1, 101))
+    readers = f"SELECT sum(x), max(body) FROM (SELECT body, {leads} AS x FROM t LIMIT 2000) s"
+    workloads = [
+        query("many-rescans", rescans, evidence.rescanned("CTE Scan")),
+        replace(query("many-readers", readers, evidence.WINDOW), work_mem_kb=64),
+    ]
+    return [Case(replace(_GCIDE, copies=scale), workload) for workload in workloads]
