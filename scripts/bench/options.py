@@ -24,7 +24,7 @@ _MIN_FRACTION = 0.01
 
 _THREAD_GRID = {"duplicates": [1, 10, 100, 1000], "connections": [1, 4, 8]}
 _PRESETS: dict[str, dict[str, Any]] = {
-    "quick": {**_THREAD_GRID, "rows": [500_000], "runs": 4},
+    "quick": {**_THREAD_GRID, "rows": [500_000], "runs": 3},
     "thread": {**_THREAD_GRID, "rows": [100_000_000], "runs": 3},
 }
 _OTHER_WORKLOADS = {"rows": None, "duplicates": [1, 1000], "connections": [1], "runs": 3}
@@ -193,7 +193,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--duplicates", **counts, help="how often each value repeats (1,10,100,1000 / 1,1000)")
     add("--connections", **counts, help="concurrent connections (1,4,8 / 1)")
     add("--methods", type=_list_of(_method), metavar="M,...", help="(all that the server has)")
-    add("--runs", type=units.parse_count, metavar="N", help="timed runs of each method (4 / 3)")
+    add("--runs", type=units.parse_count, metavar="N", help="timed runs of each method (3)")
     add("--paired", action="store_true", help="compare CPU time to 2%%, all methods on one CPU")
     add("--seconds", type=_fraction, metavar="S", help=f"of each paired run ({_PAIRED_SECONDS})")
     add("--preset", choices=_PRESETS, help="the default grid alone, or the thread's 100M rows")

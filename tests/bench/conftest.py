@@ -1,6 +1,7 @@
 """Fixtures.  Tests that need a patched server take it from TEST_BINDIR."""
 
 import os
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,15 @@ def bindir():
     if not os.environ.get("TEST_BINDIR"):
         pytest.skip("TEST_BINDIR does not name a patched server's bin directory")
     return Path(os.environ["TEST_BINDIR"])
+
+
+@pytest.fixture
+def places(bindir, work_dir, tmp_path):
+    """Options that put the results in tmp_path, and the rest in work_dir."""
+    yield ("--bindir", bindir, "--work-dir", work_dir, "--output", tmp_path)
+    assert not list(work_dir.iterdir())
+    assert str(work_dir).replace(" ", r"\040") not in Path("/proc/mounts").read_text()
+    assert str(work_dir) not in subprocess.getoutput("losetup --list")
 
 
 @pytest.fixture

@@ -18,15 +18,6 @@ SMALL = ("--rows=30k", "--work-mem=256kB", "--duplicates=1000")
 CAN_MOUNT = os.geteuid() == 0 and all(map(os.path.exists, ["/dev/fuse", "/dev/loop-control"]))
 
 
-@pytest.fixture
-def places(bindir, work_dir, tmp_path):
-    """Options that put the results in tmp_path, and the rest in work_dir."""
-    yield ("--bindir", bindir, "--work-dir", work_dir, "--output", tmp_path)
-    assert not list(work_dir.iterdir())
-    assert str(work_dir).replace(" ", r"\040") not in Path("/proc/mounts").read_text()
-    assert str(work_dir) not in subprocess.getoutput("losetup --list")
-
-
 def descendants(pid):
     parents = {}
     for entry in Path("/proc").glob("[0-9]*"):
@@ -67,13 +58,16 @@ def test_grid(places, work_dir, tmp_path):
     assert (tmp_path / "table.txt").read_text() in stdout
     assert (tmp_path / "chart.png").stat().st_size > 0
     assert "left]" in stderr
+    assert f"The join has {results[0].batches} batches" in " ".join(stdout.split())
+    assert results[0].batches > 1
+    assert results[0].file_system.split()[0] in Path("/proc/filesystems").read_text().split()
     record = (tmp_path / "record.txt").read_text()
     assert "server: PostgreSQL" in record
     assert work_dir.name[:10] not in record
 
 
 def test_every_generated_workload_spills(places, tmp_path):
-    groups = ("paths", "text", "bytea")
+    groups = ("paths", "grouped", "text", "bytea")
     run(*places, *SMALL, "--workloads", ",".join(groups), "--methods=none,lz4", "--runs=1")
     results = read_results(tmp_path / "results.csv")
     expected = [name for group in groups for name in workloads.groups()[group]]
@@ -83,6 +77,59 @@ def test_every_generated_workload_spills(places, tmp_path):
         if "cursor" in row.workload:  # Other files may come and go between two samples.
             assert row.peak_temp_bytes_per_connection == row.temp_bytes, row
         assert row.peak_memory_bytes_per_connection > 0, row
+
+
+def test_batches_are_as_many_as_asked_for(places, tmp_path):
+    sizes = ("--rows=100k", "--duplicates=100", "--methods=lz4", "--runs=1")
+    run(*places, *sizes, "--workloads=hashjoin-256,hashjoin-grouped-256,hashjoin-grouped-4096")
+    scattered, grouped, most = read_results(tmp_path / "results.csv")
+    assert (scattered.batches, grouped.batches, most.batches) == (256, 256, 4096)
+    # d keeps its meaning only where equal values stay in one batch.
+    assert grouped.temp_bytes < scattered.temp_bytes / 3
+
+
+def test_paired_runs_every_kind_of_serial_workload(places, tmp_path):
+    names = ["hashjoin", "scroll-cursor", "hold-cursor", "btree"]
+    chosen = ("--workloads", ",".join([*names, "parallel-btree"]), "--methods=none,lz4")
+    stdout, _ = run(*places, *SMALL, *chosen, "--paired", "--runs=1", "--seconds=1")
+    results = read_results(tmp_path / "results.csv")
+    arms = [(name, method) for name in names for method in ("none", "lz4", "a/a")]
+    assert [(row.workload, row.method) for row in results] == arms
+    for plain, compressed, twin in zip(*[iter(results)] * 3):
+        assert compressed.temp_bytes < plain.temp_bytes
+        # They shared one CPU.
+        assert 0 < sum(r.cpu_seconds / r.wall_seconds for r in (plain, compressed, twin)) < 1.3
+    assert max(row.paired_queries for row in results) > 1
+    assert "A/A" in stdout
+    assert "Left out: parallel-btree d=1000, because --paired times serial plans" in stdout
+
+
+@pytest.mark.parametrize("how", [("--connections=1",), ("--paired", "--seconds=0.1")])
+def test_builds_side_by_side(places, bindir, tmp_path, how):
+    stdout, _ = run(
+        *places, "--bindir", f"new={bindir}", *SMALL, *how, "--methods=none", "--runs=2"
+    )
+    builds = [row.build for row in read_results(tmp_path / "results.csv") if row.method == "none"]
+    assert builds == (["#1", "new"] * 2 if "--paired" in how else ["#1", "new", "new", "#1"])
+    assert "percentages are of #1's uncompressed" in " ".join(stdout.split())
+
+
+def test_other_load_is_reported(places):
+    with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as busy:
+        try:
+            grid = ("--rows=400k", "--duplicates=1", "--connections=1", "--methods=none")
+            stdout, _ = run(*places, *grid, "--runs=2", "--work-mem=1MB")
+        finally:
+            busy.kill()
+    assert "Warning: other work on the machine" in stdout
+
+
+def test_packages_of_the_system_are_not_used(places, tmp_path_factory):
+    system = tmp_path_factory.mktemp("system")
+    for name in ("psycopg", "numpy", "typing_extensions"):
+        (system / f"{name}.py").write_text("raise SystemExit('too old')")
+    grid = ("--connections=1", "--runs=1", "--methods=none")
+    assert "Time" in run(*places, *SMALL, *grid, env={**os.environ, "PYTHONPATH": str(system)})[0]
 
 
 def test_tpch_times_the_queries_that_spill(places, tmp_path):

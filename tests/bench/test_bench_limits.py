@@ -2,7 +2,8 @@
 
 import pytest
 
-from bench.limits import memory_holder, systemd
+from bench.limits import filesystem, memory_holder, slow_disk, systemd
+from bench.reports.summary import file_system_warning
 from tooling.errors import UserError
 
 MIB = 2**20
@@ -45,3 +46,37 @@ def test_a_cap_that_systemd_ignores_is_an_error(cgroup):
     (cgroup / "memory.max").write_text("max\n")
     with pytest.raises(UserError, match="did not apply the memory cap"):
         systemd.Scope().cap_memory(5000)
+
+
+@pytest.fixture
+def program(tmp_path, monkeypatch):
+    def add(name, body):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+
+    monkeypatch.setenv("PATH", str(tmp_path))
+    return add
+
+
+def test_an_nbdkit_without_burstiness_is_named(program):
+    program("nbdkit", 'case "$*" in *burstiness*) exit 1;; --version) echo nbdkit 1.24.1;; esac')
+    with pytest.raises(UserError, match="takes burstiness=.*this is nbdkit 1.24.1"):
+        slow_disk.check_nbdkit()
+
+
+@pytest.mark.parametrize(
+    ("mount", "attributes", "recorded", "warns"),
+    [
+        ("btrfs rw,compress=zstd:3,subvol=/home", "-", "btrfs rw,compress=zstd:3", True),
+        ("btrfs rw,compress-force=lzo", "-", "btrfs rw,compress-force=lzo", True),
+        ("btrfs rw", "--c-", "btrfs rw,compress (by chattr)", True),
+        ("btrfs rw,compress=no", "-", "btrfs rw,compress=no", False),
+        ("zfs   rw,xattr", "-", "zfs rw,xattr", True),
+        ("nfs4 rw,addr=192.0.2.1", "-", "nfs4 rw", False),
+    ],
+)
+def test_file_system(program, tmp_path, mount, attributes, recorded, warns):
+    program("findmnt", f"echo ext4 rw; echo '{mount}'")
+    program("lsattr", f"echo {attributes} /cache")
+    assert filesystem.describe(tmp_path) == recorded
+    assert bool(file_system_warning(recorded)) == warns

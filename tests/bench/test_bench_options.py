@@ -1,5 +1,8 @@
 """The command line, and what is refused before anything is built."""
 
+import shlex
+from pathlib import Path
+
 import pytest
 
 from bench import options, workloads
@@ -13,6 +16,26 @@ def test_default_is_the_threads_grid():
     assert (parsed.duplicates, parsed.connections) == ([1, 10, 100, 1000], [1, 4, 8])
     assert parsed.work_mem_kb == 4096
     assert parsed.methods is None
+
+
+def test_only_the_default_run_adds_real_data():
+    grid, sample = options.parse(["--bindir=x", "--output=y"]).parts()
+    assert (grid.paired, sample.paired, sample.connections) == (False, True, [1])
+    assert set(sample.workloads) < set(workloads.groups()["real"])
+    for arguments in ("--rows=1M", "--preset=quick", "--paired", "--methods=lz4"):
+        assert len(options.parse([arguments]).parts()) == 1
+
+
+def test_builds_have_labels():
+    assert options.parse(["--bindir=/a=b/bin"]).builds == [(None, Path("/a=b/bin"))]
+    both = options.parse(["--bindir=stock=/a=b", "--bindir=/c"])
+    assert both.builds == [("stock", Path("/a=b")), ("#2", Path("/c"))]
+
+
+def test_recorded_options_repeat_the_run():
+    words = ["--paired", "--workloads=real", "--real-scale=2", "--set=search_path=a, 'b'"]
+    parsed = options.parse(words)
+    assert options.parse(shlex.split(parsed.shareable())) == parsed
 
 
 def test_options_override_a_preset():
@@ -34,7 +57,7 @@ def test_a_users_server_keeps_its_work_mem():
 
 
 def test_groups_and_names_select_each_workload_once():
-    sizes = workloads.Sizes(rows=[1000], duplicates=[1], tpch_scale=1, work_mem_kb=64)
+    sizes = workloads.Sizes(rows=[1000])
     cases = workloads.select(["bytea", "bytea-1kb", "sort"], sizes)
     assert [case.workload.name for case in cases] == ["sort", "bytea-1kb", "bytea-1mb"]
     assert len(workloads.select(["tpch"], sizes)) == 22
@@ -61,6 +84,12 @@ def test_groups_and_names_select_each_workload_once():
         ("--server= --queries q.sql", "--server is empty"),
         ("--server dbname=x --queries q.sql --drop-caches", "not for --server"),
         ("--set Transaction_Read_Only=off", "stay read-only"),
+        ("--paired --connections 4", "--connections does not apply"),
+        ("--paired --disk-cap 30", "--disk-cap does not apply"),
+        ("--paired --methods lz4", "add it to --methods"),
+        ("--seconds 3", "--seconds needs --paired"),
+        ("--bindir a=x --bindir a=y", "a label twice"),
+        ("--bindir =x", "is not a word"),
         ("--report r.csv --runs 2", "--runs does not apply"),
     ],
 )

@@ -27,7 +27,7 @@ def test_text_stays_text(tmp_path, query):
     assert read(tmp_path, f"{query};\nTABLE t") == {"query1": query, "query2": "TABLE t"}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_names_encodings_and_line_ends(tmp_path, encoding, newline):
     text = "-- name: été\nselect 1;;\n\n-- other\nVALUES (2); -- end\n".replace("\n", newline)
@@ -46,6 +46,7 @@ def test_names_encodings_and_line_ends(tmp_path, encoding, newline):
         ("SELECT 1) AS a, (SELECT 2", "closes nothing"),
         ("SELECT (1;", "leaves a parenthesis open"),
         ("-- name: a\nSELECT 1;\n-- name: a\nSELECT 2", "line 4: a second query is named 'a'"),
+        ("SELECT '$2';\nSELECT $1", r"line 2: \$1 needs a value"),
         ("-- nothing\n", "holds no query"),
     ],
 )
@@ -57,3 +58,5 @@ def test_refusal(tmp_path, text, message):
 def test_unknown_encoding_is_not_guessed(tmp_path):
     with pytest.raises(UserError, match="line 2: not valid UTF-8"):
         read(tmp_path, "SELECT\n'é'", "latin-1")
+    with pytest.raises(UserError, match="save the file as UTF-8"):
+        read(tmp_path, "SELECT 1", "utf-16")

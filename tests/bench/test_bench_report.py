@@ -1,15 +1,19 @@
 """results.csv, and the tables and chart made from it."""
 
 import dataclasses
+from pathlib import Path
 
 import pytest
 
-from bench.reports import tables
+from bench.reports import chart, tables
 from bench.reports.results import Result, ResultWriter, read_results
 from bench_command import run
 from tooling.errors import UserError
+from tooling.layout import PROJECT
 
-# A file as the first release wrote it.  It must stay readable: do not update it.
+VERSION_1 = Path(__file__).with_name("version-1")
+
+# A file with only the oldest columns.  It must stay readable: do not update it.
 FIRST_RELEASE = """\
 workload,rows,duplicates,connections,method,run,wall_seconds,cpu_seconds,temp_bytes,\
 written_bytes,peak_temp_bytes_per_connection,peak_memory_bytes_per_connection,work_mem_kb,\
@@ -119,4 +123,86 @@ def test_limit_is_given_where_the_uncapped_time_is_known(tmp_path):
     no_caps = {"memory_cap_bytes": None, "disk_cap_bytes_per_second": None}
     uncapped = [dataclasses.replace(run, wall_seconds=12.0, **no_caps) for run in capped]
     # 2 x 1000 MB take 16 s at 125 MB/s; 2 x 650 MB take less than the uncapped 12 s.
-    assert "d=1 w=4 16.0 s (0.6) 12.0 s (0.5)" in words(tables.render(capped + uncapped))
+    assert "d w none lz4 1 4 16.0 s (0.6) 12.0 s (0.5)" in words(tables.render(capped + uncapped))
+
+
+def runs(times, **fields):
+    """Runs of one cell, from their seconds by method."""
+    base = Result("sort", 1000, 1, 1, "", 0, 0, written_bytes=1, work_mem_kb=64)
+    return [
+        dataclasses.replace(base, method=method, run=n, wall_seconds=t, cpu_seconds=t, **fields)
+        for method, seconds in times.items()
+        for n, t in enumerate(seconds, start=1)
+    ]
+
+
+def test_version_1_gives_the_figures_that_it_gave():
+    table = words(run("--report", VERSION_1)[0].replace("~", ""))
+    assert table.startswith(words((VERSION_1 / "table.txt").read_text().partition("Medians")[0]))
+
+
+def test_files_of_two_versions_can_be_joined(tmp_path):
+    writer = ResultWriter(tmp_path / "new.csv")
+    writer.add(*runs({"none": [1.0]}, build_id="x1", invocation="x2"))
+    joined = read(tmp_path, (VERSION_1 / "results.csv").read_text() + writer.path.read_text())
+    assert joined == read_results(VERSION_1 / "results.csv") + writer.results
+
+
+@pytest.mark.parametrize("name", ["=1+1", "-x", "@a", "'=b", "'c"])
+def test_a_name_is_never_a_formula(tmp_path, name):
+    writer = ResultWriter(tmp_path / "results.csv")
+    writer.add(Result(name, None, None, 1, "none", 1, 0.5))
+    assert writer.path.read_text().splitlines()[1].startswith("'")
+    assert read_results(writer.path)[0].workload == name
+
+
+@pytest.mark.parametrize(
+    "column", ["build", "build_id", "query_id", "settings", "file_system", "machine"]
+)
+def test_unlike_runs_are_kept_apart(column):
+    first = runs({"none": [1, 1, 1], "lz4": [2, 2, 2]}, invocation="a")
+    second = runs({"none": [10, 10, 10], "lz4": [5, 5, 5]}, invocation="b", **{column: "other"})
+    table = words(tables.render(first + second))
+    assert "lz4 200% (200-200)" in table
+    assert "lz4 50% (50-50)" in table
+    assert "other" in table
+
+
+def test_like_runs_are_pooled():
+    both = [row for name in "ab" for row in runs({"none": [1, 2]}, invocation=name, build_id="x")]
+    assert "Medians of 4 runs" in tables.render(both)
+
+
+def test_overlapping_runs_are_marked():
+    table = words(tables.render(runs({"none": [9, 10, 12], "lz4": [11, 13, 14], "zstd": [13] * 3})))
+    assert "lz4 ~130% (110-140)" in table
+    assert "zstd 130% (130-130)" in table
+    assert "Warning" not in table
+
+
+def test_paired_ratios_are_taken_within_a_round():
+    times = {"none": [1.0, 2.0], "lz4": [1.5, 3.2], "a/a": [1.01, 2.0]}
+    table = words(tables.render(runs(times, paired_queries=5, batches=8)))
+    assert "batches none lz4 A/A +/- sort d=1 8 1.50 s 155.0% 100.5% 5.0" in table
+    assert "Warning" not in table
+    noisy = runs({**times, "a/a": [1.03, 2.04]}, paired_queries=5)
+    assert "A/A figure is off by more than 2%" in tables.render(noisy)
+
+
+def test_chart_shows_the_baseline_and_leaves_room_for_the_bars():
+    figure = chart.draw(runs({"none": [9, 10, 10.2], "lz4": [3, 3.1, 3.2]}, workload="long " * 40))
+    figure.draw_without_rendering()
+    (section,) = figure.subfigs
+    for axes in section.axes:
+        assert axes.get_xlim()[1] > 100
+        assert axes.bbox.width > figure.bbox.width / 6
+    baseline = next(bars for bars in section.axes[0].containers if bars.get_label() == "none")
+    assert list(baseline.errorbar.lines[2][0].get_segments()[0][:, 0]) == pytest.approx([90, 102])
+    caption = words(section.get_supxlabel())
+    for phrase in ("1,000 rows", "3 runs", "d: repeats", "w: concurrent connections"):
+        assert phrase in caption
+
+
+@pytest.mark.parametrize("csv", sorted(PROJECT.glob("doc/results/*.csv")), ids=lambda p: p.name)
+def test_a_published_table_follows_from_its_csv(csv):
+    assert csv.with_suffix(".txt").read_text() == tables.render(read_results(csv))

@@ -71,6 +71,17 @@ def test_nothing_is_written(server, command, sql, message):
     assert server[0].execute(state).fetchall() == [(20000, None, False)]
 
 
+def test_every_query_is_checked_before_any_runs(command, tmp_path):
+    _, stderr = run(*command(f"{JOIN}; SELECT nonsense; {JOIN}; TABLE absent"), status=1)
+    assert 'query2 failed: column "nonsense" does not exist' in stderr
+    assert 'query4 failed: relation "absent" does not exist' in stderr
+    assert "spills" not in stderr
+
+    _, stderr = run(*command(f"{JOIN}; {JOIN}; SELECT 1 / (id - 7) FROM t"), status=1)
+    assert "query3 failed: division by zero" in stderr
+    assert not (tmp_path / "out").exists()
+
+
 def test_the_protocol_admits_one_statement(server):
     with pytest.raises(database.DatabaseError, match="multiple commands"):
         database.fetch(server[0], "SELECT 1; SELECT 2")

@@ -2,13 +2,14 @@
 
 import json
 import os
+import runpy
 import shutil
 import tarfile
 
 import pytest
 
 from fake_project import BUFFILE, FRAME, SAMPLE, commit, edit, git, snapshot, write
-from tooling import build, suites
+from tooling import build, layout, suites
 from tooling.setting import GUC_PARAMETERS, GUC_TABLES
 
 CONFIGURE = "./configure"
@@ -82,6 +83,39 @@ def test_compile_installs_and_follows_the_patches(project, pg18):
     assert [path.stat().st_mtime_ns for path in untouched] == times
 
 
+@pytest.mark.parametrize(("patches", "applied"), [("none", 0), ("0", 0), ("0001", 1), ("2", 2)])
+def test_part_of_the_series(project, pg18, patches, applied):
+    project.run(CONFIGURE, "--source", pg18, "--patches", patches)
+    project.run(*COMPILE)
+    assert (project.root / "build/source" / FRAME).exists() == (applied > 0)
+    assert ("compress" in (project.root / "build/install/bin/buffile.c").read_text()) == (
+        applied > 1
+    )
+
+
+def test_more_patches_than_there_are(project, pg18):
+    assert "holds only 2 patches" in project.fail(CONFIGURE, "--source", pg18, "--patches=3")
+
+
+def test_the_benchmarks_build_needs_no_test_modules(project, pg18, monkeypatch):
+    installed = []
+    monkeypatch.setattr(build, "PROJECT", project.root)
+    monkeypatch.setattr(build, "DEFAULT_BUILDDIR", project.root / "build")
+    monkeypatch.setattr(build, "ensure_packages", installed.extend)
+    monkeypatch.setattr(build.source, "default_tarball", lambda: pg18)
+    write(project.root, {"broken/IPC/Run.pm": "die"})
+    monkeypatch.setenv("PERL5LIB", str(project.root / "broken"))
+    assert (build.ensure_built() / "buffile.c").exists()
+    assert meson_options(project)["tap_tests"] == "disabled"
+    assert "gcc" in installed and "libipc-run-perl" not in installed
+
+
+def test_cache_moves_out_of_a_read_only_checkout(monkeypatch, scratch):
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(scratch))
+    assert runpy.run_path(layout.__file__)["CACHE"].parent == scratch
+
+
 def test_prefix(project, pg18, scratch):
     project.run(CONFIGURE, "--source", pg18, "--prefix", scratch / "opt")
     project.run(*COMPILE)
@@ -115,6 +149,7 @@ def test_failing_patch_is_named_with_its_file(project, pg18):
     ("arguments", "complaint"),
     [
         (["--frobnicate"], "unrecognized arguments"),
+        (["--patches", "-1"], "the number of a patch"),
         (["-Dlz4"], "expected -DOPTION=VALUE"),
         (["-Dprefix=/opt"], "use --prefix"),
         (["--prefix", "configure"], "is not a directory"),

@@ -33,7 +33,9 @@ def render(results: Sequence[Result]) -> str:
 
 
 def paragraph(text: str, indent: str = "") -> str:
-    return textwrap.fill(text, _WIDTH, subsequent_indent=indent, break_on_hyphens=False)
+    return textwrap.fill(
+        text, _WIDTH, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False
+    )
 
 
 def _spill(section: Section) -> str:

@@ -76,7 +76,7 @@ def _measure(
     if options.server:
         servers = [Server(stack, options.server)]
     else:
-        say("Starting a throwaway cluster")
+        say("Starting a throwaway cluster" + " for each build" * (len(options.builds) > 1))
         limits = Limits(stack, options, preflight.temp_space(options, cases))
         facts += [f"file system of temporary files: {limits.file_system}", *limits.facts]
         if warning := summary.file_system_warning(limits.file_system):
@@ -86,6 +86,7 @@ def _measure(
             ThrowawayServer(stack, build, options.work_dir, settings, limits)
             for build in options.builds
         ]
+    facts += [f"machine: {record.machine()}"] if servers[0].is_local else []
     for server in servers:
         facts += _describe(server)
     runner = Runner(servers, options, writer)
@@ -99,8 +100,7 @@ def _measure(
 def _describe(server: Server) -> list[str]:
     query = "SELECT string_agg(name || '=' || current_setting(name), ' ' ORDER BY name)"
     settings = server.ask(f"{query} FROM pg_settings WHERE name = ANY (%s)", list(_SETTINGS))
-    facts = [f"machine: {record.machine()}"] if server.is_local else []
-    facts.append(f"server: {server.version}; build {server.label or ''} {server.build_id}")
+    facts = [f"server: {server.version}; build {server.label or ''} {server.build_id}"]
     if not server.read_only:
         facts += record.libraries(server.ask("SELECT pg_read_file('/proc/self/maps')"))
     return [*facts, f"its defaults: {settings}"]

@@ -50,8 +50,9 @@ class Server:
         stack.callback(self.control.close)
         self.is_local = self._shares_our_processes()
         self.version = self.ask("SELECT version()")
-        # Another server, or the same one restarted, may be another build.
-        self.build_id = fingerprint(self.ask("SELECT pg_postmaster_start_time()::text"))
+        # After a restart it may be another build, and after a reload have other settings.
+        state = "SELECT (pg_postmaster_start_time(), pg_conf_load_time(), current_database())::text"
+        self.build_id = fingerprint(self.ask(state))
         values = "SELECT ARRAY(SELECT unnest(enumvals) FROM pg_settings WHERE name = %s)"
         self.methods: list[str] = self.ask(values, database.SETTING)
         """Empty if it lacks the patches."""

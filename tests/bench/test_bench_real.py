@@ -1,0 +1,97 @@
+"""The workloads on public data.  Only one test downloads, and is skipped if it cannot."""
+
+import csv
+import json
+from dataclasses import replace
+
+import pytest
+
+from bench import options, workloads
+from bench.reports.results import read_results
+from bench.running import benchmark
+from bench.workloads import public_data
+from tooling.errors import UserError
+
+
+@pytest.fixture
+def cache(tmp_path_factory, monkeypatch):
+    """An empty cache, on a machine where every download fails."""
+
+    def offline(*_arguments, **_options):
+        raise UserError("no network")
+
+    directory = tmp_path_factory.mktemp("cache")
+    monkeypatch.setattr(public_data, "CACHE", directory)
+    monkeypatch.setattr(public_data, "_DICTD", directory)
+    monkeypatch.setattr(public_data, "capture", offline)
+    monkeypatch.setattr(public_data, "default_tarball", offline)
+    return directory / "data"
+
+
+def run(places, directory, *arguments):
+    """Run in this process, where the cache can be replaced, and at a small size."""
+    parsed = options.parse([*map(str, places), "--runs=1", "--methods=none,lz4", *arguments])
+    small = {"work_mem_kb": 64, "connections": [1]}
+    sizes = workloads.Sizes(rows=[10_000])
+    parts = [(replace(p, **small), workloads.select(p.workloads, sizes)) for p in parsed.parts()]
+    benchmark.run(parts, directory)
+    return read_results(directory / "results.csv")
+
+
+def test_a_section_of_the_manual_is_a_row():
+    sgml = """<chapter><sect1 id="a"><title>On <type>x</type></title> <para>1 &lt;
+        2 <xref linkend="b"/></para><sect2><title>B</title>C</sect2></sect1>"""
+    (title, body, markup), second = public_data.sections("page", sgml)
+    assert (title, body, second[:2]) == ("On x", "1 < 2", ("B", "C"))
+    assert {"anchors": ["a"], "links": ["b"], "terms": ["x"]}.items() <= json.loads(markup).items()
+
+
+def test_without_downloads_the_default_run_prints_the_grid(cache, places, tmp_path, capsys):
+    assert {row.workload for row in run(places, tmp_path)} == {"hashjoin"}
+    stdout = capsys.readouterr().out
+    assert "Size of the temporary files" in stdout
+    assert f"Left out: {', '.join(workloads.SAMPLE)}, because the data could not" in stdout
+    assert "Left out: flights-join" in (tmp_path / "record.txt").read_text()
+    assert not list(cache.iterdir())
+
+
+def test_nothing_to_run_is_an_error(cache, places, tmp_path):
+    with pytest.raises(UserError, match="nothing to run\nLeft out: gcide-sort.*no network"):
+        run(places, tmp_path, "--workloads=gcide-sort")
+
+
+def test_every_workload_spills(cache, places, tmp_path):
+    tables = {
+        "flights": ([*[n] * 8, None, "UA", n, f"N{n}", *[n] * 6, "2013-1-1"] for n in range(20000)),
+        "gcide": ([f"w{n}", f'"{n}", and\nso on ' * 9] for n in range(12_000)),
+        "manual": ([f"t{n}", f"{n} words " * 20, json.dumps({"n": n})] for n in range(1500)),
+    }
+    cache.mkdir()
+    for name, rows in tables.items():
+        with (cache / f"{name}.csv").open("w", newline="") as file:
+            csv.writer(file).writerows(rows)
+    results = run(places, tmp_path, "--workloads=real,rereading")
+    groups = workloads.groups()
+    assert {row.workload for row in results} == {*groups["real"], *groups["rereading"]}
+    size = {(row.workload, row.method): row.temp_bytes for row in results}
+    for name, _ in size:
+        assert 0 < size[name, "lz4"] < size[name, "none"]
+
+
+@pytest.mark.parametrize(
+    ("source", "rows", "example"),
+    [
+        (public_data.flights, 336_776, "2013,1,1,,1630,,,1815,,EV,4308,N18120"),
+        (public_data.gcide, 100_000, 'Compress,"Compress \\Com*press'),
+        (public_data.manual, 3000, "Resource Consumption"),
+    ],
+)
+def test_download(source, rows, example):
+    try:
+        path = public_data.cached_csv(source)
+    except UserError as error:
+        pytest.skip(str(error))
+    with path.open(encoding="utf-8", newline="") as file:
+        csv.field_size_limit(2**24)
+        assert sum(1 for _ in csv.reader(file)) >= rows
+    assert example in path.read_text("utf-8")
