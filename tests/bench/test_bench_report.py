@@ -173,6 +173,14 @@ def test_like_runs_are_pooled():
     assert "Medians of 4 runs" in tables.render(both)
 
 
+def test_the_first_build_is_the_baseline_of_every_section():
+    def both(names, **fields):
+        return [row for name in names for row in runs({"none": [1]}, build=name, **fields)]
+
+    table = words(tables.render(both(["stock", "new"]) + both(["new", "stock"], caches_dropped=1)))
+    assert table.count("percentages are of stock's") == 2
+
+
 def test_overlapping_runs_are_marked():
     table = words(tables.render(runs({"none": [9, 10, 12], "lz4": [11, 13, 14], "zstd": [13] * 3})))
     assert "lz4 ~130% (110-140)" in table
@@ -183,7 +191,7 @@ def test_overlapping_runs_are_marked():
 def test_paired_ratios_are_taken_within_a_round():
     times = {"none": [1.0, 2.0], "lz4": [1.5, 3.2], "a/a": [1.01, 2.0]}
     table = words(tables.render(runs(times, paired_queries=5, batches=8)))
-    assert "batches none lz4 A/A +/- sort d=1 8 1.50 s 155.0% 100.5% 5.0" in table
+    assert "batches none lz4 A/A +/- sort d=1 8 1.50 s 155.0% 100.5% 3.2%" in table
     assert "Warning" not in table
     noisy = runs({**times, "a/a": [1.03, 2.04]}, paired_queries=5)
     assert "A/A figure is off by more than 2%" in tables.render(noisy)

@@ -116,7 +116,7 @@ def read_results(path: Path) -> list[Result]:
 def _records(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
     """The rows that are not blank, with their line numbers."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    stripped = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+    stripped = ((reader.line_num, [" ".join(c.split()) for c in row]) for row in reader)
     return [(line, cells) for line, cells in stripped if any(cells)]
 
 

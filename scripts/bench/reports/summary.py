@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from statistics import mean, median
 from typing import NamedTuple, TypeVar
 
@@ -81,17 +80,14 @@ class Cell:
         return bool(own and base and own.low <= base.high and base.low <= own.high)
 
 
-@dataclass
 class Section:
     """Cells under the same conditions, whose builds were timed together."""
 
-    title: str
-    runs: list[Result]
-    is_grid: bool
-
-    def __post_init__(self) -> None:
-        self.is_paired = bool(self.runs[0].paired_queries)
-        arms = dict.fromkeys(map(_arm, self.runs))
+    def __init__(self, title: str, runs: list[Result], is_grid: bool, order: list[Arm]) -> None:
+        self.title, self.runs, self.is_grid = title, runs, is_grid
+        self.is_paired = bool(runs[0].paired_queries)
+        # Not the order of its own runs, which may begin in the middle of a rotation.
+        arms = sorted(set(map(_arm, runs)), key=order.index)
         self.builds = list(dict.fromkeys(arm.build for arm in arms))
         self.arms = sorted(arms, key=lambda a: (self.builds.index(a.build), a.method != BASELINE))
         self.baseline = next((arm for arm in self.arms if arm.method == BASELINE), None)
@@ -153,11 +149,11 @@ def sections(results: Sequence[Result]) -> list[Section]:
         return (f"build {company[run.invocation]}", f"on {system}", f"machine: {machine}")
 
     varies = [len(set(values)) > 1 for values in zip(*map(setting, results))]
-    found = []
+    order, found = list(dict.fromkeys(map(_arm, results))), []
     for (title, details), runs in _grouped(results, lambda r: (heading(r), setting(r))).items():
         title = "; ".join([title, *(text for text, shown in zip(details, varies) if shown)])
         grid = is_grid and not runs[0].paired_queries
-        found.append(Section(title[0].upper() + title[1:], runs, grid))
+        found.append(Section(title[0].upper() + title[1:], runs, grid, order))
     return found
 
 

@@ -61,7 +61,7 @@ def _legend(section: Section) -> str:
         return (
             f"Means of {section.run_count()}, in which all columns ran at once on one CPU; "
             f"percentages are of {base} run. A/A is that against itself, and shows the error. "
-            f"+/-: the furthest that any round lay from its mean. {section.glossary()}"
+            f"+/-: the furthest that any round lay from its mean, as a share of it. {section.glossary()}"
         )
     return (
         f"Medians of {section.run_count()}; percentages are of {base} median; in parentheses, "
@@ -180,9 +180,9 @@ def _paired(section: Section) -> list[str]:
         rows = [["", "batches", *(section.name(arm).split()[-1] for arm in arms), "+/-"]]
         percents = [[cell.percent(arm, "cpu_seconds") for arm in arms] for cell in section.cells]
         for label, cell, known in zip(section.labels(), section.cells, percents):
-            errors = [max(p.high - p.middle, p.middle - p.low) for p in known if p]
+            errors = [100 * max(p.high / p.middle - 1, 1 - p.low / p.middle) for p in known if p]
             times = [_seconds(cell, arm, "cpu_seconds") for arm in arms]
-            rows.append([label, cell.batches, *times, f"{max(errors):.1f}" if any(errors) else ""])
+            rows.append([label, cell.batches, *times, f"{max(errors):.1f}%" if any(errors) else ""])
         if len(section.cells) > 1:
             means = [
                 f"{geometric_mean(p.middle for p in column if p):.1f}%"

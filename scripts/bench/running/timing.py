@@ -65,10 +65,11 @@ def paired(
     """Let a backend for each arm repeat the workload, all on one CPU.
 
     They take turns every few milliseconds, so whatever slows the machine slows them
-    alike.  Each counts its queries until the time is up, and then works on uncounted
-    until the slowest has finished, so that nobody ever has the caches to itself.
+    alike.  All go on until each has finished a query after the time is up, so that
+    their finished queries, which are the ones counted, span nearly the same period.
     """
     timings: dict[int, Timing] = {}
+    done: set[int] = set()
 
     def repeat(session: sessions.Session) -> None:
         answers: list[list[Row]] = []
@@ -76,10 +77,12 @@ def paired(
         while True:
             answers.append(session.run(workload.statements))
             session.run(["ROLLBACK", "CLOSE ALL"])  # Deleting the files is part of the cost.
-            elapsed = time.monotonic() - started
-            if elapsed >= seconds and session.pid not in timings:
-                cpu, count = procfs.cpu_seconds(session.pid) - cpu_before, len(answers)
-                timings[session.pid] = Timing(elapsed / count, cpu / count, answers=answers[:])
+            wall, cpu = time.monotonic() - started, procfs.cpu_seconds(session.pid) - cpu_before
+            if len(done) < len(arms):
+                count = len(answers)
+                timings[session.pid] = Timing(wall / count, cpu / count, answers=answers[:])
+            if wall >= seconds:
+                done.add(session.pid)
             session.begin()
 
     arms[0][0].settle()
@@ -87,5 +90,5 @@ def paired(
         for session in opened:
             session.server.pin(session.pid, max(os.sched_getaffinity(0)))
         started = time.monotonic()
-        sessions.run_together(opened, repeat, lambda: len(timings) == len(opened))
+        sessions.run_together(opened, repeat, lambda: len(done) == len(arms))
     return [timings[session.pid] for session in opened]
