@@ -61,7 +61,7 @@ def _legend(section: Section) -> str:
         return (
             f"Means of {section.run_count()}, in which all columns ran at once on one CPU; "
             f"percentages are of {base} run. A/A is that against itself, and shows the error. "
-            f"+/-: the furthest that any round lay from its mean, as a share of it. {section.glossary()}"
+            f"+/-: the furthest that a round lay from its mean, relatively. {section.glossary()}"
         )
     return (
         f"Medians of {section.run_count()}; percentages are of {base} median; in parentheses, "
