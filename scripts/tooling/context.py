@@ -12,6 +12,8 @@ from tooling.patch import FileDiff, Hunk
 
 # No side may be 0: git ties a hunk without context to the start or end of the file.
 _ENTRY = re.compile(r"(\S+)\s+([1-9]\d*)(?:\s+([1-9]\d*))?(\s+up)?")
+# Lines added on each side of a hunk that would otherwise match in several places.
+_MOST_EXTRA = 2
 _HEADING = re.compile(r"[A-Za-z_$]")
 _HEADING_LENGTH = 80
 
@@ -51,12 +53,14 @@ def cut_hunks(diff: FileDiff, context: Context, origin: str) -> FileDiff:
     old = whole.old
 
     spans: list[list[int]] = []
-    for index, line in enumerate(lines):
-        if line[0] == " ":
-            continue
-        start, end = max(index - context.before, 0), index + 1 + context.after
+    for change in re.finditer(r"[^ ]+", "".join(line[0] for line in lines)):
+        for extra in range(_MOST_EXTRA + 1):
+            start = max(change.start() - context.before - extra, 0)
+            end = change.end() + context.after + extra
+            if len(_find(Hunk(0, "", lines[start:end]).old, old)) == 1:
+                break
         if spans and start <= spans[-1][1]:
-            spans[-1][1] = end
+            spans[-1][1] = max(spans[-1][1], end)
         else:
             spans.append([start, end])
 

@@ -129,10 +129,25 @@ def test_asymmetric_context(project):
     assert hunk in (project.root / "patches" / SECOND_PATCH).read_text()
 
 
-def test_ambiguous_context_is_refused(project):
-    edit(project.work / GUC_TABLES, "\t\t\tNULL\n", "\t\t\tNULL\n\t\t\t/* new */\n")
-    commit(project.work, "Comment")
-    write(project.root, {"patches/context": f"{GUC_TABLES} 1\n"})
+def insert_among_repeats(project, repeats):
+    """Add a line in the middle of the first of two runs of equal lines."""
+    run = "same\n" * repeats
+    write(project.work, {"src/x": f"a\n{run}{run}b\n{run}{run}c\n"})
+    commit(project.work, "Add x")
+    edit(project.work / "src/x", f"a\n{run}", f"a\n{run}new\n")
+    commit(project.work, "Insert")
+    write(project.root, {"patches/context": "src/x 1\n"})
+
+
+def test_ambiguous_context_is_widened(project):
+    insert_among_repeats(project, 1)
+    project.run(SERIES, "export")
+    patch = (project.root / "patches/0004-Insert.patch").read_text()
+    assert "@@\n a\n same\n+new\n same\n b\n" in patch
+
+
+def test_context_that_stays_ambiguous_is_refused(project):
+    insert_among_repeats(project, 3)
     assert "is not unique" in project.fail(SERIES, "export")
 
 
