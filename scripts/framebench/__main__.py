@@ -9,11 +9,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import interrupt, libraries, processes
 from bench.progress import say
-from bench.queryfile import read_queries
+from bench.workloads.queryfile import read_queries
+from tooling import cluster, interrupt, process
 from tooling.build import ensure_built
 from tooling.errors import UserError, report_errors
+from tooling.venv import enter_benchmark_venv
 
 _PROGRAM = "bench-frames"
 _HERE = Path(__file__).parent
@@ -26,11 +27,11 @@ SETTINGS = {
 
 
 def compile_module(bindir: Path, directory: Path) -> Path:
-    headers = Path(processes.run([bindir / "pg_config", "--includedir-server"]).strip())
-    if not (headers / "storage" / "tempencoder.h").exists():
+    headers = Path(process.capture([bindir / "pg_config", "--includedir-server"]).strip())
+    if not (headers / "storage" / "tempcompress_internal.h").exists():
         raise UserError(f"the server in {bindir} was built without the whole series")
     module = directory / "framebench.so"
-    processes.run(
+    process.capture(
         [
             *shlex.split(os.environ.get("CC", "cc")),
             *("-O2", "-Wall", "-Werror", "-fPIC", "-shared", "-isystem", headers),
@@ -49,29 +50,24 @@ def main() -> int:
     bindir = parser.parse_args().bindir
     if bindir and not (bindir / "pg_config").exists():
         raise UserError(f"{bindir} has no pg_config")
+    enter_benchmark_venv("framebench")
     bindir = bindir or ensure_built()
 
-    libraries.require("psycopg")
-    from bench import cluster
+    from bench import database
     from framebench import measure, table
 
-    interrupt.install()
     results = {}
-    try:
-        with interrupt.cleanup_stack() as stack:
-            directory = cluster.scratch_directory(stack, Path(tempfile.gettempdir()))
-            module = compile_module(bindir, directory)
-            server = cluster.Cluster(stack, bindir, directory)
-            server.start(SETTINGS)
-            connection = stack.enter_context(server.connect())
-            measure.create_function(connection, module)
-            measure.load_tables(connection)
-            for name, query in read_queries(_HERE / "shapes.sql").items():
-                say(name)
-                results[name] = measure.measure(connection, name, query)
-    except interrupt.Interrupted as interruption:
-        say(f"{_PROGRAM}: interrupted by {interruption}")
-        return 128 + interruption.signum
+    with interrupt.cleanup_stack() as stack:
+        directory = cluster.scratch_directory(stack, Path(tempfile.gettempdir()))
+        module = compile_module(bindir, directory)
+        server = cluster.Cluster(stack, bindir, directory)
+        server.start(SETTINGS)
+        connection = stack.enter_context(database.connect(server.conninfo))
+        measure.create_function(connection, module)
+        measure.load_tables(connection)
+        for name, query in read_queries(_HERE / "shapes.sql").items():
+            say(name)
+            results[name] = measure.measure(connection, name, query)
     print(table.render(results), end="")
     return 0
 

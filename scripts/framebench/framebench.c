@@ -9,13 +9,16 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "portability/instr_time.h"
-#include "storage/tempencoder.h"
+#include "storage/tempcompress_internal.h"
 #include "utils/array.h"
 
 PG_MODULE_MAGIC;
 
-/* What logtape.c puts at the end of each block, and never compresses. */
+/* What logtape.c puts at the end of each block of an uncompressed tape */
 #define TAPE_TRAILER_SIZE	(2 * sizeof(int64))
+
+/* The data in a full frame */
+#define FRAME_DATA	(COMPRESS_BLCKSZ - TEMPCOMPRESS_RAW_HEADER)
 
 struct Totals
 {
@@ -37,50 +40,52 @@ strip_trailers(char *data, size_t len)
 	return nblocks * payload;
 }
 
-/* Encode and decode a file's full frames, as the series does or "plain". */
+/* Encode and decode a file's full frames.  With no encoder, they are "plain". */
 static void
-measure_file(const char *file, size_t len, bool plain, struct Totals *totals)
+measure_file(const char *file, size_t len, TempCompressEncoder *encoder,
+			 struct Totals *totals)
 {
-	static char data[COMPRESS_BLCKSZ];
-	static char decoded[COMPRESS_BLCKSZ];
-	TempFrameId id = {tempframe_new_stream(), 0};
-	TempEncoder encoder;
+	static char tail[COMPRESS_BLCKSZ];
+	static char compressed[TEMPCOMPRESS_BOUND(FRAME_DATA)];
+	static char decoded[FRAME_DATA];
+	char	   *data = tail + TEMPCOMPRESS_RAW_HEADER;
 
-	tempencoder_init(&encoder, temp_file_compression);
-
-	for (size_t pos = 0; pos + COMPRESS_BLCKSZ <= len; pos += COMPRESS_BLCKSZ)
+	for (size_t pos = 0; pos + FRAME_DATA <= len; pos += FRAME_DATA)
 	{
-		const char *frame;
+		TempCompressFrameId id = {0, pos};
+		char	   *frame = compressed;
 		const char *problem;
 		size_t		stored_len;
-		size_t		decoded_len;
 		instr_time	start;
 		instr_time	end;
 
 		CHECK_FOR_INTERRUPTS();
 
 		/* A real frame has just been written, and so is in the CPU's cache. */
-		memcpy(data, file + pos, COMPRESS_BLCKSZ);
+		memcpy(data, file + pos, FRAME_DATA);
 
 		INSTR_TIME_SET_CURRENT(start);
-		if (plain)
-			frame = tempframe_encode(temp_file_compression, id, data,
-									 COMPRESS_BLCKSZ, &stored_len);
+		if (encoder != NULL)
+			stored_len = tempcompress_encode(encoder, temp_file_compression,
+											 data, FRAME_DATA, frame);
 		else
-			frame = tempencoder_encode(&encoder, id, data,
-									   COMPRESS_BLCKSZ, &stored_len);
-		problem = tempframe_decode(id, frame, stored_len,
-								   decoded, COMPRESS_BLCKSZ, &decoded_len);
+			stored_len = tempcompress_frame_compress(temp_file_compression,
+													 data, FRAME_DATA, frame);
+		if (stored_len == 0)
+		{
+			frame = tail;
+			stored_len = tempcompress_frame_raw(frame, FRAME_DATA);
+		}
+		tempcompress_frame_seal(frame, id);
+		problem = tempcompress_frame_decode(frame, stored_len, id, decoded, FRAME_DATA);
 		INSTR_TIME_SET_CURRENT(end);
 
-		if (problem != NULL || decoded_len != COMPRESS_BLCKSZ ||
-			memcmp(data, decoded, COMPRESS_BLCKSZ) != 0)
+		if (problem != NULL || memcmp(data, decoded, FRAME_DATA) != 0)
 			elog(ERROR, "a frame did not survive its round trip");
 
 		INSTR_TIME_ACCUM_DIFF(totals->time, end, start);
-		totals->raw += COMPRESS_BLCKSZ;
+		totals->raw += FRAME_DATA;
 		totals->stored += stored_len;
-		id.number++;
 	}
 }
 
@@ -88,20 +93,22 @@ measure_file(const char *file, size_t len, bool plain, struct Totals *totals)
  * measure_frames(files bytea[], tapes bool, plain bool,
  *				  OUT raw int8, OUT stored int8, OUT seconds float8)
  *
- * The method is that of temp_file_compression, which must be a codec.
+ * The method is that of temp_file_compression, which must be a codec.  The files
+ * are taken to be of one spill.
  */
 PG_FUNCTION_INFO_V1(measure_frames);
 Datum
 measure_frames(PG_FUNCTION_ARGS)
 {
 	struct Totals totals = {0};
+	TempCompressEncoder encoder = {0};
 	Datum	   *files;
 	int			nfiles;
 	TupleDesc	desc;
 	Datum		values[3];
 	bool		nulls[3] = {0};
 
-	if (tempcodec_lookup(temp_file_compression) == NULL)
+	if (!tempcompress_method_supported(temp_file_compression))
 		elog(ERROR, "temp_file_compression is not a codec");
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "return type must be a row type");
@@ -115,7 +122,7 @@ measure_frames(PG_FUNCTION_ARGS)
 
 		if (PG_GETARG_BOOL(1))
 			len = strip_trailers(VARDATA(file), len);
-		measure_file(VARDATA(file), len, PG_GETARG_BOOL(2), &totals);
+		measure_file(VARDATA(file), len, PG_GETARG_BOOL(2) ? NULL : &encoder, &totals);
 		pfree(file);
 	}
 

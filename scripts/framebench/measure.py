@@ -7,8 +7,9 @@ from pathlib import Path
 
 from psycopg import sql
 
-from bench import database, tpch
+from bench import database
 from bench.database import Connection
+from bench.workloads import tpch
 from tooling.errors import UserError
 
 CODECS = ("lz4", "zstd")
@@ -88,7 +89,6 @@ def measure(connection: Connection, name: str, query: str) -> dict[str, Comparis
 
     passes: dict[tuple[str, bool], list[Figures]] = {}
     for _ in range(_PASSES):
-        # Changing codec also keeps one pass from inheriting a recipe from the last.
         for codec in CODECS:
             database.fetch(connection, "SELECT set_config(%s, %s, false)", database.SETTING, codec)
             for plain in (True, False):

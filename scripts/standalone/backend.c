@@ -7,10 +7,9 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/memutils.h"
+#include "storage/tempcompress_internal.h"
 
-MemoryContext TopMemoryContext;
-int			MyProcPid;
+TempCompressProcess tempcompress_process;
 volatile sig_atomic_t InterruptPending;
 
 void *
@@ -29,16 +28,28 @@ palloc0(Size size)
 	return memset(palloc(size), 0, size);
 }
 
-void *
-MemoryContextAlloc(MemoryContext context, Size size)
-{
-	return palloc(size);
-}
-
 void
 pfree(void *pointer)
 {
 	free(pointer);
+}
+
+/*
+ * The real workspaces never shrink, which would hide an overrun from
+ * AddressSanitizer.
+ */
+void *
+tempcompress_scratch(TempCompressScratch which, size_t size)
+{
+	TempCompressProcess *process = &tempcompress_process;
+
+	if (process->scratch[which] == NULL || size != process->scratch_size[which])
+	{
+		free(process->scratch[which]);
+		process->scratch[which] = palloc(size);
+		process->scratch_size[which] = size;
+	}
+	return process->scratch[which];
 }
 
 void

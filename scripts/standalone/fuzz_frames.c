@@ -7,15 +7,15 @@
 
 #include "postgres.h"
 
-#include "storage/tempframe.h"
+#include "storage/tempcompress_internal.h"
 #include "test_tempfile.h"
 
 #define PREFIX_SIZE		3
 
 /* The low bits of the first byte give the method, and these the action. */
-#define METHOD_MASK		0x07
+#define METHOD_MASK		0x03
 #define ACTION_MASK		0x18
-#define DECODE_PLAIN	0x00	/* the data is a payload; size is the capacity */
+#define DECODE_PLAIN	0x00	/* the data is a payload; size is the data's length */
 #define DECODE_PLANES	0x08	/* likewise, but one that is split */
 #define JOIN			0x10	/* the first "size" bytes are planes */
 #define ROUND_TRIP		0x18	/* encode the data; size picks the width */
@@ -23,46 +23,30 @@
 extern int	LLVMFuzzerInitialize(int *argc, char ***argv);
 extern int	LLVMFuzzerTestOneInput(const uint8 *input, size_t len);
 
-static const TempFrameId id = {1, 2};
-
-/*
- * This replaces the real function, whose workspaces never shrink and would
- * hide an overrun from AddressSanitizer.
- */
-void *
-tempframe_space(TempFrameSpace *scratch, size_t size)
-{
-	if (scratch->data == NULL || size != scratch->size)
-	{
-		free(scratch->data);
-		scratch->data = palloc(size);
-		scratch->size = size;
-	}
-	return scratch->data;
-}
+static const TempCompressFrameId id = {1, 2};
 
 /* Decode a payload, behind a header that passes its checks. */
 static void
-fuzz_decode(int method, bool planes, const char *payload, size_t len, size_t capacity)
+fuzz_decode(int method, bool planes, const char *payload, size_t len, size_t size)
 {
-	size_t		stored_len = TEMPFRAME_MAX_STORED(len);
-	char	   *frame = palloc(stored_len);
-	char	   *result = palloc(capacity);
-	TempFrameHeader *header = (TempFrameHeader *) frame;
+	size_t		header_len = method == TEMP_COMPRESSION_NONE ?
+		TEMPCOMPRESS_RAW_HEADER : sizeof(TempCompressHeader);
+	TempCompressHeader header = {
+		.method = method,
+		.planes = planes,
+		.stored_len = header_len + len,
+		.data_len = size,
+	};
+	char	   *frame = palloc(header.stored_len);
+	char	   *result = palloc(size);
 	const char *problem;
-	size_t		result_len;
 
-	header->method = method;
-	header->planes = planes;
-	header->length = len;
-	memcpy(header + 1, payload, len);
-	INIT_CRC32C(header->crc);
-	COMP_CRC32C(header->crc, &id, sizeof(id));
-	COMP_CRC32C(header->crc, frame + sizeof(pg_crc32c), stored_len - sizeof(pg_crc32c));
-	FIN_CRC32C(header->crc);
+	memcpy(frame, &header, header_len);
+	memcpy(frame + header_len, payload, len);
+	tempcompress_frame_seal(frame, id);
 
-	problem = tempframe_decode(id, frame, stored_len, result, capacity, &result_len);
-	EXPECT(problem == NULL ? result_len <= capacity : !strstr(problem, "checksum"));
+	problem = tempcompress_frame_decode(frame, header.stored_len, id, result, size);
+	EXPECT(problem == NULL || !strstr(problem, "checksum"));
 
 	pfree(frame);
 	pfree(result);
@@ -71,47 +55,54 @@ fuzz_decode(int method, bool planes, const char *payload, size_t len, size_t cap
 static void
 fuzz_join(const char *data, size_t len, size_t planes_len)
 {
-	char	   *planes = palloc0(planes_len + TEMPPLANES_SLACK);
+	char	   *planes = palloc0(planes_len + TEMPCOMPRESS_PLANES_SLACK);
 	char	   *result = palloc(COMPRESS_BLCKSZ);
 
 	memcpy(planes, data, planes_len);
-	EXPECT(tempplanes_join(planes, planes_len, data + planes_len, len - planes_len,
-						   result, COMPRESS_BLCKSZ) <= COMPRESS_BLCKSZ);
+	EXPECT(tempcompress_planes_join(planes, planes_len, data + planes_len, len - planes_len,
+									result, COMPRESS_BLCKSZ) <= COMPRESS_BLCKSZ);
 
 	pfree(planes);
 	pfree(result);
 }
 
 static int
-pick_width(const PlaneRows *rows, size_t choice)
+pick_width(const TempCompressRows *rows, size_t choice)
 {
-	return TEMPPLANES_MIN_WIDTH + choice % (rows->max_width - TEMPPLANES_MIN_WIDTH + 1);
+	return TEMPCOMPRESS_PLANES_MIN_WIDTH +
+		choice % (rows->max_width - TEMPCOMPRESS_PLANES_MIN_WIDTH + 1);
 }
 
-static const char *
-encode(int method, const char *data, size_t len, size_t choice, size_t *stored_len)
+/* Returns the length of the frame, or 0 if the data does not shrink. */
+static size_t
+encode(int method, const char *data, size_t len, size_t choice, char *frame)
 {
-	PlaneRows	rows;
+	TempCompressRows rows;
 
-	if (choice == 0 || !tempplanes_find_rows(data, len, &rows))
-		return tempframe_encode(method, id, data, len, stored_len);
-	return tempframe_encode_planes(method, id, data, len, &rows,
-								   pick_width(&rows, choice / 2), choice % 2,
-								   stored_len);
+	if (choice == 0 || !tempcompress_planes_find_rows(data, len, &rows))
+		return tempcompress_frame_compress(method, data, len, frame);
+	return tempcompress_frame_split(method, data, len, &rows,
+									pick_width(&rows, choice / 2), choice % 2, frame);
 }
 
 static void
 fuzz_round_trip(int method, const char *data, size_t len, size_t choice)
 {
+	char	   *frame = palloc(TEMPCOMPRESS_BOUND(len));
 	char	   *result = palloc(len);
-	size_t		stored_len;
-	size_t		result_len;
-	const char *frame = encode(method, data, len, choice, &stored_len);
+	size_t		stored_len = encode(method, data, len, choice, frame);
 
-	EXPECT(stored_len <= TEMPFRAME_MAX_STORED(len));
-	EXPECT(tempframe_decode(id, frame, stored_len, result, len, &result_len) == NULL);
-	EXPECT(result_len == len && memcmp(result, data, len) == 0);
+	if (stored_len == 0)
+	{
+		memcpy(frame + TEMPCOMPRESS_RAW_HEADER, data, len);
+		stored_len = tempcompress_frame_raw(frame, len);
+	}
+	EXPECT(stored_len <= TEMPCOMPRESS_RAW_HEADER + len);
+	tempcompress_frame_seal(frame, id);
+	EXPECT(tempcompress_frame_decode(frame, stored_len, id, result, len) == NULL);
+	EXPECT(memcmp(result, data, len) == 0);
 
+	pfree(frame);
 	pfree(result);
 }
 
@@ -135,7 +126,7 @@ LLVMFuzzerTestOneInput(const uint8 *input, size_t len)
 		fuzz_join(data, len, Min(size, len));
 	else if (action != ROUND_TRIP)
 		fuzz_decode(method, action == DECODE_PLANES, data, len, size);
-	else if (tempcodec_lookup(method) != NULL)
+	else if (tempcompress_method_supported(method))
 		fuzz_round_trip(method, data, len, size);
 
 	return 0;
@@ -160,14 +151,15 @@ write_input(const char *directory, int first, size_t size, const char *data, siz
 static void
 write_inputs(const char *directory, pg_prng_state *prng, int method, bool full)
 {
-	int			row_len = TEMPPLANES_MIN_WIDTH + random_length(prng, 100);
+	int			row_len = TEMPCOMPRESS_PLANES_MIN_WIDTH + random_length(prng, 100);
 	size_t		len = full ? COMPRESS_BLCKSZ : 500 + 30 * row_len + random_length(prng, 8000);
 	size_t		choice = random_length(prng, 500);
 	char	   *data = palloc(len);
-	char	   *planes = palloc(TEMPPLANES_BOUND(len) + len);
+	char	   *planes = palloc(TEMPCOMPRESS_PLANES_BOUND(len) + len);
 	char	   *rest = palloc(len);
-	const TempFrameHeader *header;
-	PlaneRows	rows;
+	char	   *frame = palloc(TEMPCOMPRESS_BOUND(len));
+	TempCompressHeader header;
+	TempCompressRows rows;
 	size_t		stored_len;
 	size_t		planes_len;
 	size_t		rest_len;
@@ -176,17 +168,20 @@ write_inputs(const char *directory, pg_prng_state *prng, int method, bool full)
 				row_len, random_length(prng, 8));
 	write_input(directory, ROUND_TRIP | method, choice, data, len);
 
-	header = (const TempFrameHeader *) encode(method, data, len, choice, &stored_len);
-	write_input(directory, (header->planes ? DECODE_PLANES : DECODE_PLAIN) | header->method,
-				len, (const char *) (header + 1), header->length);
+	stored_len = encode(method, data, len, choice, frame);
+	EXPECT(stored_len > 0);
+	header = tempcompress_frame_header(frame);
+	write_input(directory, (header.planes ? DECODE_PLANES : DECODE_PLAIN) | header.method,
+				len, frame + sizeof(header), stored_len - sizeof(header));
 
-	EXPECT(tempplanes_find_rows(data, len, &rows));
-	planes_len = tempplanes_split(data, len, &rows, pick_width(&rows, choice),
-								  planes, rest, &rest_len);
+	EXPECT(tempcompress_planes_find_rows(data, len, &rows));
+	planes_len = tempcompress_planes_split(data, len, &rows, pick_width(&rows, choice),
+										   planes, rest, &rest_len);
 	memcpy(planes + planes_len, rest, rest_len);
 	write_input(directory, JOIN, planes_len, planes, planes_len + rest_len);
 
 	pfree(data);
+	pfree(frame);
 	pfree(planes);
 	pfree(rest);
 }

@@ -13,7 +13,7 @@ from tooling.process import Command, run
 
 _OWN = PROJECT / "scripts/standalone"
 _TESTS = "src/test/modules/test_tempfile"
-_FRAME_CODE = ("tempcodec.c", "tempframe.c", "tempplanes.c", "tempplanes_pack.c")
+_FRAME_CODE = ("codec.c", "frame.c", "planes.c", "planes_pack.c")
 _FUZZ_SECONDS = 20 * 60
 _FUZZ_MAX_BYTES = 40_000  # More than a frame.
 _AARCH64 = "aarch64-linux-gnu"
@@ -31,7 +31,7 @@ def fuzz(build: Build) -> None:
         # Instrumentation keeps the linker from dropping functions that we never call.
         *("-no-pie", "-Wl,--unresolved-symbols=ignore-in-object-files"),
         # The build may have been configured for gcc, whose format attribute differs.
-        *("-Wno-ignored-attributes", "-include", _OWN / "weak.h", _OWN / "fuzz_frames.c"),
+        *("-Wno-ignored-attributes", _OWN / "fuzz_frames.c"),
     ]
     run([*compiler, *_arguments(build.source, build.pg), "-llz4", "-lzstd", "-o", program])
     options = [f"-max_total_time={_FUZZ_SECONDS}", "-timeout=10", "-malloc_limit_mb=64"]
@@ -70,7 +70,7 @@ def _arguments(source: Path, built: Path) -> Command:
         *(f"-I{path}" for path in (built / "src/include", source / "src/include", source / _TESTS)),
         _OWN / "backend.c",
         source / _TESTS / "test_tempfile.c",
-        *(source / "src/backend/storage/file" / name for name in _FRAME_CODE),
+        *(source / "src/backend/storage/tempcompress" / name for name in _FRAME_CODE),
         built / "src/common/libpgcommon_srv.a",
         built / "src/port/libpgport_srv.a",
         "-lm",
