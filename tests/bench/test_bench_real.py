@@ -60,7 +60,8 @@ def test_nothing_to_run_is_an_error(cache, places, tmp_path):
         run(places, tmp_path, "--workloads=gcide-sort")
 
 
-def test_every_workload_spills(cache, places, tmp_path):
+@pytest.fixture
+def small_tables(cache):
     tables = {
         "flights": ([*[n] * 8, None, "UA", n, f"N{n}", *[n] * 6, "2013-1-1"] for n in range(20000)),
         "gcide": ([f"w{n}", f'"{n}", and\nso on ' * 9] for n in range(12_000)),
@@ -70,12 +71,39 @@ def test_every_workload_spills(cache, places, tmp_path):
     for name, rows in tables.items():
         with (cache / f"{name}.csv").open("w", newline="") as file:
             csv.writer(file).writerows(rows)
+
+
+def test_every_workload_spills(small_tables, places, tmp_path):
     results = run(places, tmp_path, "--workloads=real,rereading")
     groups = workloads.groups()
     assert {row.workload for row in results} == {*groups["real"], *groups["rereading"]}
     size = {(row.workload, row.method): row.temp_bytes for row in results}
     for name, _ in size:
         assert 0 < size[name, "lz4"] < size[name, "none"]
+
+
+def test_decoding_and_apply_spill(small_tables, places, tmp_path):
+    names = {"gcide-decode", "gcide-apply", "gcide-sort"}
+    results = run(places, tmp_path, f"--workloads={','.join(names)}")
+    size = {(row.workload, row.method): row.temp_bytes for row in results}
+    for name in names:
+        assert 0 < size[name, "lz4"] < size[name, "none"] / 2
+
+
+def test_subtransactions_are_decoded_from_a_file_each(small_tables, cache, places, tmp_path):
+    flights = cache / "flights.csv"
+    flights.write_text("".join(flights.read_text().splitlines(keepends=True)[:2000]))
+    for row in run(places, tmp_path, "--workloads=subxacts-decode"):
+        assert row.rows == 2000
+        assert row.temp_bytes > 100_000
+
+
+def test_decoding_can_be_paired_and_apply_cannot(small_tables, places, tmp_path, capsys):
+    arguments = ("--paired", "--seconds=1", "--workloads=gcide-decode,gcide-apply")
+    results = run(places, tmp_path, *arguments)
+    assert {row.workload for row in results} == {"gcide-decode"}
+    assert all(row.cpu_seconds > 0 for row in results)
+    assert "Left out: gcide-apply" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

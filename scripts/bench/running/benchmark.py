@@ -33,9 +33,12 @@ def run(parts: Sequence[tuple[Options, Sequence[Case]]], directory: Path) -> Non
     left_out: list[str] = []
     try:
         for options, wanted in parts:
-            if cases := _possible(options, wanted, left_out):
-                with interrupt.cleanup_stack() as stack:
-                    _measure(stack, options, cases, writer, facts)
+            possible = _possible(options, wanted, left_out)
+            # Replication gets its own cluster, since its WAL would slow the others down.
+            for is_replicated in (False, True):
+                if cases := [c for c in possible if c.dataset.is_replicated == is_replicated]:
+                    with interrupt.cleanup_stack() as stack:
+                        _measure(stack, options, cases, writer, facts)
         if not writer.results:
             raise UserError("\n".join(["there is nothing to run", *left_out]))
     except database.DatabaseError as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +17,7 @@ from bench.workloads.model import Workload
 
 _EXPLAIN_ANALYZE = "EXPLAIN (ANALYZE, TIMING OFF, BUFFERS, FORMAT JSON)"
 _TRACE_SORT = {"trace_sort": "on", "client_min_messages": "log"}
+_SLOT_STATE = "state"
 
 
 @dataclass
@@ -31,7 +32,9 @@ class Inspection:
     peak_memory_bytes: int | None = None
 
     def sample(self, server: Server, pid: int) -> None:
-        if server.temp_directory and (size := _tree_size(server.temp_directory)):
+        files = [file for root in server.spill_directories for file in _files(root)]
+        self.evidence.suffixes.update(part for name, _ in files for part in name.split(".")[1:])
+        if size := sum(size for name, size in files if not name.startswith(_SLOT_STATE)):
             self.peak_temp_bytes = max(self.peak_temp_bytes or 0, size)
         if server.is_local:
             query = "SELECT pid FROM pg_stat_activity WHERE %s IN (pid, leader_pid)"
@@ -40,13 +43,12 @@ class Inspection:
             self.peak_memory_bytes = max(self.peak_memory_bytes or 0, memory)
 
 
-def _tree_size(root: Path) -> int:
-    size = 0
+def _files(root: Path) -> Iterator[tuple[str, int]]:
+    """The names and sizes of all files below a directory."""
     for directory, _, names in os.walk(root):
         for name in names:
             with suppress(FileNotFoundError):
-                size += os.stat(os.path.join(directory, name)).st_size
-    return size
+                yield name, os.stat(os.path.join(directory, name)).st_size
 
 
 def inspect(server: Server, workload: Workload, settings: Mapping[str, str]) -> Inspection:
@@ -72,6 +74,10 @@ def inspect(server: Server, workload: Workload, settings: Mapping[str, str]) -> 
             rows += session.run([workload.audit])
 
     seen.temp_bytes = seen.written_bytes = server.temp_bytes() - before
+    if workload.is_sampled:
+        seen.temp_bytes = seen.written_bytes = seen.peak_temp_bytes or 0
+    if workload.is_delegated:
+        seen.peak_memory_bytes = None
     if workload.is_query:
         plan.update(rows[0][0][0]["Plan"])
         seen.written_bytes = plan["Temp Written Blocks"] * int(server.ask("SHOW block_size"))

@@ -32,8 +32,8 @@ class Server:
     read_only = True
     label: str | None = None
     file_system: str | None = None
-    temp_directory: Path | None = None
-    """Where its temporary files, and no others, can be seen."""
+    spill_directories: tuple[Path, ...] = ()
+    """Where its temporary files, and no other server's, can be seen."""
 
     def __init__(self, stack: ExitStack, conninfo: str) -> None:
         try:

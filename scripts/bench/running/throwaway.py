@@ -37,6 +37,10 @@ def server_settings(options: Options, cases: Sequence[Case]) -> dict[str, object
         "jit": "off",
         "synchronize_seqscans": "off",
     }
+    if any(case.dataset.is_replicated for case in cases):
+        settings["wal_level"] = "logical"
+        settings["max_logical_replication_workers"] = settings["max_wal_senders"] = workers
+        settings["max_replication_slots"] = settings["max_active_replication_origins"] = workers
     if options.paired:
         # Or whichever backend is ahead would read the table for the others.  A scan
         # keeps a table that is under a quarter of the buffers; the rest is never touched.
@@ -60,11 +64,12 @@ class ThrowawayServer(Server):
         self.label, bindir = build
         self._limits = limits
         self.file_system = limits.file_system
-        self.temp_directory = scratch_directory(stack, limits.temp)
+        temp_directory = scratch_directory(stack, limits.temp)
         cluster = Cluster(stack, bindir, scratch_directory(stack, work_dir))
         self._postmaster = limits.start(cluster, settings)
         # A link, unlike temp_tablespaces, also moves the files of WITH HOLD cursors.
-        (cluster.data / "base/pgsql_tmp").symlink_to(self.temp_directory)
+        (cluster.data / "base/pgsql_tmp").symlink_to(temp_directory)
+        self.spill_directories = (temp_directory, cluster.data / "pg_replslot")
         super().__init__(stack, cluster.conninfo)
         self.build_id = fingerprint((bindir / "postgres").read_bytes())
 
@@ -79,6 +84,7 @@ class ThrowawayServer(Server):
             database.configure(connection, settings)
             with connection.transaction():
                 rows = dataset.load(connection)
+            dataset.finish(connection)
             connection.execute("VACUUM FREEZE")
             connection.execute("CHECKPOINT")
         process.wait_until(lambda: not procfs.exists(pid), "the loading backend to end")

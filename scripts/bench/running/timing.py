@@ -56,6 +56,8 @@ def by_clock(
     if ours is not None:
         run.other_load = max(0, others - ours - _SLACK_SECONDS) / run.wall_seconds
     run.temp_bytes = server.temp_bytes() - temp_before
+    if workload.is_sampled:
+        run.temp_bytes = run.written_bytes = seen.temp_bytes * count
     return run
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from bench.workloads import md5, real, tpch, wide
+from bench.workloads import md5, real, replication, tpch, wide
 from bench.workloads.model import Case
 
 # What the default run shows of the group "real".
@@ -40,6 +40,7 @@ def _catalogue(sizes: Sizes) -> dict[str, list[Case]]:
         "bytea": [case for rows in counts for case in wide.bytea(rows)],
         "real": real.cases(sizes.real_scale),
         "rereading": real.rereading(sizes.real_scale),
+        "replication": replication.cases(sizes.real_scale),
         "tpch": tpch.cases(sizes.tpch_scale),
     }
 

@@ -1,9 +1,9 @@
-"""Recognise, in a plan or in trace_sort's messages, that a given node spilled."""
+"""Recognise, in a plan, in trace_sort's messages or in file names, that a given node spilled."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 Node = dict[str, Any]
@@ -14,6 +14,8 @@ class Evidence:
     plan: Node
     """EXPLAIN's top node in JSON; empty for a command without a plan."""
     messages: list[str]
+    suffixes: set[str] = field(default_factory=set)
+    """The parts after a dot in the names of the files that were seen."""
 
     def values(self, node_type: str, key: str) -> list[Any]:
         nodes = (node for node in _walk(self.plan) if node.get("Node Type") == node_type)
@@ -101,3 +103,5 @@ PARALLEL_INDEX = Spill(
     "a parallel index build", lambda e: e.count("parallel external sort of worker 1 ended") > 0
 )
 HASH_AGGREGATE = Spill("a hash aggregation", lambda e: any(e.values("Aggregate", "Disk Usage")))
+DECODING = Spill("logical decoding", lambda e: "spill" in e.suffixes)
+APPLY = Spill("an apply worker", lambda e: "changes" in e.suffixes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from bench.workloads.evidence import Spill
 
@@ -21,6 +21,9 @@ class Dataset:
     The base class stands for whatever a user's own server holds.
     """
 
+    is_replicated: ClassVar[bool] = False
+    """Does it need a server with logical replication?"""
+
     def space(self) -> tuple[int, int]:
         """Upper estimates of the bytes that loading needs, and that one connection spills."""
         return 0, 0
@@ -31,6 +34,9 @@ class Dataset:
     def load(self, connection: Connection) -> int | None:
         """Fill and analyze an empty schema; return the main table's number of rows."""
         return None
+
+    def finish(self, connection: Connection) -> None:
+        """Do what cannot be done in the transaction that loads."""
 
 
 @dataclass(frozen=True)
@@ -49,15 +55,19 @@ class Workload:
     """A costly query that extends the answer, in the untimed pass alone."""
     other_writes: str | None = None
     """A query for the bytes that the statements wrote outside temporary files."""
+    is_sampled: bool = False
+    """Do the statistics miss its files?  Then their size is the peak of the untimed pass."""
+    is_delegated: bool = False
+    """Do processes other than the session's do the work?"""
 
     @property
     def is_query(self) -> bool:
         """Can EXPLAIN ANALYZE run it?"""
-        return len(self.statements) == 1
+        return len(self.statements) == 1 and not self.is_sampled
 
     @property
     def needs_workers(self) -> bool:
-        return any(self.settings.get(name, "0") != "0" for name in SERIAL)
+        return self.is_delegated or any(self.settings.get(name, "0") != "0" for name in SERIAL)
 
 
 @dataclass(frozen=True)

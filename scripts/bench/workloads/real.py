@@ -76,6 +76,7 @@ _MANUAL = PublicTable(
     copies=8,
     copy_bytes=12 * MB,
 )
+TABLES = (_FLIGHTS, _GCIDE, _MANUAL)
 
 
 def _rescans(table: PublicTable, rows: str, times: int) -> str:
@@ -106,7 +107,7 @@ def _operations(table: PublicTable) -> list[Case]:
 
 
 def cases(scale: int) -> list[Case]:
-    tables = (replace(each, copies=each.copies * scale) for each in (_FLIGHTS, _GCIDE, _MANUAL))
+    tables = (replace(each, copies=each.copies * scale) for each in TABLES)
     return [case for table in tables for case in _operations(table)]
 
 
