@@ -23,7 +23,7 @@
 #include "executor/spi.h"
 #include "port/pg_bitutils.h"
 #include "sample.h"
-#include "storage/tempframe.h"
+#include "storage/tempcompress.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/plancache.h"
@@ -63,7 +63,6 @@ sample_keep(SampleReceiver *receiver, const SampleFile *file)
 {
 	SpillSample *sample = receiver->sample;
 
-	sample->files[sample->len / COMPRESS_BLCKSZ] = file - receiver->files;
 	memcpy(sample->data + sample->len, file->data, file->len);
 	sample->len += file->len;
 
@@ -71,11 +70,8 @@ sample_keep(SampleReceiver *receiver, const SampleFile *file)
 	{
 		sample->len /= 2;
 		for (size_t i = 1; i < MAX_SAMPLE_FRAMES / 2; i++)
-		{
-			sample->files[i] = sample->files[2 * i];
 			memcpy(sample->data + i * COMPRESS_BLCKSZ,
 				   sample->data + 2 * i * COMPRESS_BLCKSZ, COMPRESS_BLCKSZ);
-		}
 		receiver->interval *= 2;
 	}
 }

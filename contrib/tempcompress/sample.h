@@ -24,9 +24,6 @@ typedef struct SpillSample
 	/* The data of some frames.  All but the last have COMPRESS_BLCKSZ bytes. */
 	char	   *data;
 	size_t		len;
-
-	/* Which file each of them belongs to */
-	int			files[MAX_SAMPLE_FRAMES];
 } SpillSample;
 
 extern void sample_query(SpillSample *sample, const char *query, int hash_batches);

@@ -16,8 +16,7 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "sample.h"
-#include "storage/tempencoder.h"
-#include "storage/tempusage.h"
+#include "storage/tempcompress_internal.h"
 #include "utils/builtins.h"
 #include "utils/tuplestore.h"
 
@@ -58,37 +57,38 @@ take_lap(instr_time *mark)
 }
 
 /*
- * Encode and decode a sample once.  "buffer" has room for a frame's data.
+ * Encode and decode a sample once, with space for a frame and for its data.
  */
 static SampleTrial
-try_method(const SpillSample *sample, TempCompression method, char *buffer)
+try_method(const SpillSample *sample, TempCompression method, char *frame,
+		   char *buffer)
 {
 	SampleTrial trial = {0};
-	TempFrameId id = {0};
-	TempEncoder encoders[MAX_SAMPLE_FILES];
+	TempCompressFrameId id = {0};
+	TempCompressEncoder encoder = {0};
 	instr_time	mark;
 
-	tempencoder_forget();
-	for (int i = 0; i < MAX_SAMPLE_FILES; i++)
-		tempencoder_init(&encoders[i], method);
 	INSTR_TIME_SET_CURRENT(mark);
 
 	for (size_t pos = 0; pos < sample->len; pos += COMPRESS_BLCKSZ)
 	{
 		size_t		len = Min(sample->len - pos, COMPRESS_BLCKSZ);
-		int			file = sample->files[pos / COMPRESS_BLCKSZ];
 		size_t		stored_len;
-		const char *frame;
 		const char *problem;
 
 		CHECK_FOR_INTERRUPTS();
 
-		frame = tempencoder_encode(&encoders[file], id, sample->data + pos, len,
-								   &stored_len);
+		stored_len = tempcompress_encode(&encoder, method, sample->data + pos, len, frame);
+		if (stored_len == 0)
+		{
+			memcpy(frame + TEMPCOMPRESS_RAW_HEADER, sample->data + pos, len);
+			stored_len = tempcompress_frame_raw(frame, len);
+		}
+		tempcompress_frame_seal(frame, id);
 		trial.encode_time += take_lap(&mark);
 		trial.stored_bytes += stored_len;
 
-		problem = tempframe_decode(id, frame, stored_len, buffer, len, &len);
+		problem = tempcompress_frame_decode(frame, stored_len, id, buffer, len);
 		trial.decode_time += take_lap(&mark);
 		if (problem != NULL)
 			elog(ERROR, "could not decode sampled frame: %s", problem);
@@ -101,15 +101,17 @@ static SampleTrial
 measure_method(const SpillSample *sample, TempCompression method)
 {
 	char	   *buffer = palloc(COMPRESS_BLCKSZ);
-	SampleTrial best = try_method(sample, method, buffer);
+	char	   *frame = palloc(TEMPCOMPRESS_BOUND(COMPRESS_BLCKSZ));
+	SampleTrial best = try_method(sample, method, frame, buffer);
 
 	for (int pass = 1; pass < TRIAL_PASSES; pass++)
 	{
-		SampleTrial trial = try_method(sample, method, buffer);
+		SampleTrial trial = try_method(sample, method, frame, buffer);
 
 		best.encode_time = Min(best.encode_time, trial.encode_time);
 		best.decode_time = Min(best.decode_time, trial.decode_time);
 	}
+	pfree(frame);
 	pfree(buffer);
 
 	return best;
@@ -139,10 +141,10 @@ tempcompress_estimate(PG_FUNCTION_ARGS)
 		Datum		values[6] = {0};
 		bool		nulls[6] = {0};
 
-		if (tempcodec_lookup(method) == NULL)
+		if (!tempcompress_method_supported(method))
 			continue;
 
-		values[0] = CStringGetTextDatum(tempcodec_name(method));
+		values[0] = CStringGetTextDatum(tempcompress_method_name(method));
 		values[1] = Int64GetDatum(sample.total_bytes);
 
 		if (sample.len == 0)
@@ -181,11 +183,11 @@ tempcompress_stats(PG_FUNCTION_ARGS)
 
 	for (int method = 0; method < NUM_TEMP_METHODS; method++)
 	{
-		const TempMethodUsage *usage = &pgTempUsage[method];
+		const TempCompressCounts *usage = &pgTempCompressUsage.methods[method];
 		Datum		values[7];
 		bool		nulls[7] = {0};
 
-		values[0] = CStringGetTextDatum(tempcodec_name(method));
+		values[0] = CStringGetTextDatum(tempcompress_method_name(method));
 		values[1] = Int64GetDatum(usage->frames_written);
 		values[2] = Int64GetDatum(usage->raw_bytes);
 		values[3] = Int64GetDatum(usage->stored_bytes);

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tooling import (
+    abi,
     coverage,
     linters,
     series,
@@ -121,6 +122,7 @@ PARTS = (
     Part("perlcritic", "the series' Perl", lambda s: linters.perlcritic(s.configured())),
     Part("pgindent", "layout of the series' C", lambda s: linters.pgindent(s.configured())),
     Part("build", "compile, with warnings as errors", Session.compiled),
+    Part("abi", "installed structs keep their layout", lambda s: abi.check(s.compiled())),
     Part("scripts", "the tests in tests/", _test_scripts),
     Part(
         "suites", "the series' test suites", lambda s: suites.run_series(s.compiled(), s.test_env)

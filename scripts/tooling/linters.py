@@ -5,11 +5,14 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
 from tooling.build import Build
+from tooling.errors import UserError
+from tooling.interrupt import cleanup_stack
 from tooling.layout import PROJECT
 from tooling.packages import ensure_packages
-from tooling.process import run
+from tooling.process import decode, run, start
 from tooling.venv import BENCHMARK_PACKAGES, ensure_venv
 
 # The checkers are pinned, so that a new release cannot fail code that has not changed.
@@ -52,13 +55,24 @@ def pgindent(build: Build) -> None:
     """Check the layout of the C files that the series adds or changes, and the scripts' own."""
     build.ninja(_INDENT)
     own = sorted(map(str, (PROJECT / "scripts").rglob("*.c")))
-    if files := [*_series_files(build, ".c", ".h"), *own]:
-        # Pgindent does not quote the program's path, so it has to be found through PATH.
-        path = os.pathsep.join([str((build.pg / _INDENT).parent), *os.get_exec_path()])
-        options = ["--check", "--diff", "--indent=pg_bsd_indent"]
-        typedefs = "--typedefs=src/tools/pgindent/typedefs.list"
-        command = ["perl", "src/tools/pgindent/pgindent", *options, typedefs, *files]
-        run(command, cwd=build.source, env={"PATH": path})
+    # Pgindent does not quote the program's path, so it has to be found through PATH.
+    env = {"PATH": os.pathsep.join([str((build.pg / _INDENT).parent), *os.get_exec_path()])}
+    options = ["--check", "--diff", "--indent=pg_bsd_indent"]
+    typedefs = "--typedefs=src/tools/pgindent/typedefs.list"
+    command = ["perl", "src/tools/pgindent/pgindent", *options, typedefs]
+
+    def complaints(tree: Path, name: str) -> list[str]:
+        with cleanup_stack() as stack:
+            process = start(stack, [*command, name], cwd=tree, env=env, stdout=PIPE, stderr=STDOUT)
+            lines = decode(process.communicate()[0]).splitlines()
+        return [line for line in lines if not line.startswith((" ", "@@", "---", "+++"))]
+
+    for name in [*_series_files(build, ".c", ".h"), *own]:
+        # What pgindent would change in PostgreSQL's own lines is not ours to mend.
+        found = complaints(build.source, name)
+        is_stock = name not in own and (build.upstream / name).exists()
+        if found and not (is_stock and found == complaints(build.upstream, name)):
+            raise UserError("\n".join([f"pgindent would change {name}:", *found]))
 
 
 def perlcritic(build: Build) -> None:

@@ -52,11 +52,23 @@ def series_suites(series: Sequence[Patch]) -> dict[str, Path]:
     return suites
 
 
+def guest_tests(series: Sequence[Patch]) -> list[str]:
+    """The TAP tests that the series adds to PostgreSQL's own suites."""
+    own = {directory / "t" for directory in series_suites(series).values()}
+    return [
+        f"{path.parents[1].name}/{path.stem}"
+        for path in map(Path, added_files(series))
+        if path.match("t/*.pl") and path.parent not in own
+    ]
+
+
 def run_series(build: Build, env: Mapping[str, str]) -> None:
-    """Run the suites that the series adds."""
+    """Run the tests that the series adds."""
     with small_filesystem() as filesystem:
         names = ["setup", *series_suites(build.series)]
         _meson_test(build, _by_suite(names), {**env, **filesystem})
+        if guests := guest_tests(build.series):
+            _meson_test(build, guests, {**env, **filesystem})
 
 
 def run_named(build: Build, tests: Sequence[str]) -> None:

@@ -11,7 +11,7 @@ OBJS = \
 	test_frames.o \
 	test_planes.o \
 	test_policy.o \
-	test_resources.o \
+	test_streams.o \
 	test_tapes.o \
 	test_tempfile.o \
 	test_tuplestores.o \
@@ -26,13 +26,13 @@ REGRESS = \
 	hashjoin \
 	parallel_hash \
 	tuplestore \
+	explain \
 	sort \
 	index_build \
 	hashagg \
 	planes \
 	encoder \
-	policy \
-	explain
+	policy
 
 TAP_TESTS = 1
 

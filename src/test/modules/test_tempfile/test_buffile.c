@@ -17,7 +17,6 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/buffile.h"
-#include "storage/tempframe.h"
 #include "test_tempfile.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
@@ -78,7 +77,7 @@ model_seek(BufFileModel *model)
 {
 	int64		distance = random_length(&model->prng, model->size + 1);
 	int64		target = model->pos + (pg_prng_bool(&model->prng) ? distance : -distance);
-	int64		decoded = count_frames_decoded();
+	int64		decoded = total_counts().frames_read;
 	int			result;
 
 	switch (pg_prng_uint64_range(&model->prng, 0, 2))
@@ -96,7 +95,7 @@ model_seek(BufFileModel *model)
 	}
 
 	EXPECT(result == (target >= 0 && target <= model->size ? 0 : EOF));
-	EXPECT(count_frames_decoded() == decoded);
+	EXPECT(total_counts().frames_read == decoded);
 	if (result == 0)
 		model->pos = target;
 }
@@ -150,7 +149,7 @@ test_buffile_private(PG_FUNCTION_ARGS)
 {
 	int64		size = PG_GETARG_INT64(1);
 	BufFileModel *model = model_create(PG_GETARG_INT64(0), size);
-	MemoryContext reserved = PG_GETARG_BOOL(2) ? reserve_all_frames() : NULL;
+	MemoryContext reserved = PG_GETARG_BOOL(2) ? use_up_budget() : NULL;
 	int64		stored;
 
 	model->file = BufFileCreateCompressedTemp(false);
@@ -224,8 +223,8 @@ test_buffile_large(PG_FUNCTION_ARGS)
 	int64		pos;
 	int64		stored;
 
-	for (int i = 0; i < len && !PG_GETARG_BOOL(1); i++)
-		record[i] = (char) pg_prng_uint32(&pg_global_prng_state);
+	if (!PG_GETARG_BOOL(1))
+		random_noise(&pg_global_prng_state, record, len);
 
 	for (pos = 0; pos < size; pos += len)
 	{
@@ -292,19 +291,19 @@ Datum
 test_buffile_errors(PG_FUNCTION_ARGS)
 {
 	BufFile    *file = BufFileCreateCompressedTemp(false);
-	char	   *data = palloc0(COMPRESS_BLCKSZ);
+	char	   *data = palloc(2 * COMPRESS_BLCKSZ);
 
+	random_noise(&pg_global_prng_state, data, 2 * COMPRESS_BLCKSZ);
 	BufFileWrite(file, data, 10);
 
 	/* These leave the file usable. */
 	EXPECT(BufFileSeek(file, 0, 9, SEEK_SET) == 0);
 	EXPECT_ERROR(BufFileWrite(file, data, 1));
-	EXPECT_ERROR(BufFileTruncateFileSet(file, 0, 0));
 	EXPECT_ERROR(BufFileReadExact(file, data, 2));
 	BufFileWrite(file, data, 1);
 
 	/* A failed write does not. */
-	EXPECT_ERROR(BufFileWrite(file, data, COMPRESS_BLCKSZ));
+	EXPECT_ERROR(BufFileWrite(file, data, 2 * COMPRESS_BLCKSZ));
 	EXPECT_ERROR(BufFileWrite(file, data, 1));
 	EXPECT_ERROR(BufFileReadMaybeEOF(file, data, 1, true));
 	EXPECT(BufFileSeek(file, 0, 0, SEEK_SET) == 0);

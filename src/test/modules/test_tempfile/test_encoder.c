@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * test_encoder.c
- *	  Tests of tempencoder.c.
+ *	  Tests of the choice of encoding.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -14,7 +14,7 @@
 #include "postgres.h"
 
 #include "fmgr.h"
-#include "storage/tempencoder.h"
+#include "storage/tempcompress_internal.h"
 #include "test_tempfile.h"
 
 #define FRAME_SIZE	32768
@@ -38,8 +38,7 @@ make_data(pg_prng_state *prng, DataKind kind, char *data)
 		return;
 	}
 
-	for (int i = 0; i < FRAME_SIZE; i++)
-		data[i] = (char) pg_prng_uint32(prng);
+	random_noise(prng, data, FRAME_SIZE);
 	if (kind == DATA_NOISE)
 		return;
 
@@ -56,34 +55,38 @@ make_data(pg_prng_state *prng, DataKind kind, char *data)
  * with the codec alone.
  */
 static double
-encode_frames(pg_prng_state *prng, TempEncoder *encoder, DataKind kind,
-			  int nframes, int *nskipped)
+encode_frames(pg_prng_state *prng, TempCompressSpill *spill, TempCompression method,
+			  DataKind kind, int nframes, int *nskipped)
 {
 	char	   *data = palloc(FRAME_SIZE);
+	char	   *frame = palloc(TEMPCOMPRESS_BOUND(FRAME_SIZE));
 	char	   *result = palloc(FRAME_SIZE);
-	TempFrameId id = {tempframe_new_stream(), 0};
+	TempCompressFrameId id = {0};
 	double		total = 0;
 	double		plain_total = 0;
 
 	*nskipped = 0;
-	for (; id.number < nframes; id.number++)
+	for (int i = 0; i < nframes; i++)
 	{
-		const char *frame;
 		size_t		stored;
-		size_t		n;
 
 		make_data(prng, kind, data);
-		*nskipped += encoder->skip > 0;
+		*nskipped += spill->encoder.skip > 0;
 
-		frame = tempencoder_encode(encoder, id, data, FRAME_SIZE, &stored);
-		EXPECT(tempframe_decode(id, frame, stored, result, FRAME_SIZE, &n) == NULL);
-		EXPECT(n == FRAME_SIZE && memcmp(result, data, n) == 0);
-		total += stored;
+		stored = tempcompress_encode(&spill->encoder, method, data, FRAME_SIZE, frame);
+		if (stored > 0)
+		{
+			tempcompress_frame_seal(frame, id);
+			EXPECT(tempcompress_frame_decode(frame, stored, id, result, FRAME_SIZE) == NULL);
+			EXPECT(memcmp(result, data, FRAME_SIZE) == 0);
+		}
+		total += stored > 0 ? stored : FRAME_SIZE;
 
-		tempframe_encode(encoder->method, id, data, FRAME_SIZE, &stored);
-		plain_total += stored;
+		stored = tempcompress_frame_compress(method, data, FRAME_SIZE, frame);
+		plain_total += stored > 0 ? stored : FRAME_SIZE;
 	}
 
+	pfree(frame);
 	pfree(data);
 	pfree(result);
 
@@ -93,29 +96,30 @@ encode_frames(pg_prng_state *prng, TempEncoder *encoder, DataKind kind,
 static void
 check_encoder(pg_prng_state *prng, TempCompression method)
 {
-	TempEncoder encoder;
+	TempCompressSpill *spill = tempcompress_spill_create(CurrentMemoryContext);
 	int			nskipped;
 
-	tempencoder_init(&encoder, method);
-	EXPECT(encode_frames(prng, &encoder, DATA_ROWS, 50, &nskipped) < 0.8);
+	EXPECT(encode_frames(prng, spill, method, DATA_ROWS, 50, &nskipped) < 0.8);
 	EXPECT(nskipped == 0);
 
 	/* When the data changes, it soon does no worse than the codec alone. */
-	encode_frames(prng, &encoder, DATA_REPEATS, 5, &nskipped);
-	EXPECT(encode_frames(prng, &encoder, DATA_REPEATS, 50, &nskipped) < 1.02);
+	encode_frames(prng, spill, method, DATA_REPEATS, 5, &nskipped);
+	EXPECT(encode_frames(prng, spill, method, DATA_REPEATS, 50, &nskipped) < 1.02);
 
 	/* It mostly stops trying with noise, but notices when that ends. */
-	EXPECT(encode_frames(prng, &encoder, DATA_NOISE, 200, &nskipped) == 1);
+	EXPECT(encode_frames(prng, spill, method, DATA_NOISE, 200, &nskipped) == 1);
 	EXPECT(nskipped > 170 && nskipped < 195);
-	encode_frames(prng, &encoder, DATA_ROWS, 50, &nskipped);
+	encode_frames(prng, spill, method, DATA_ROWS, 50, &nskipped);
 	EXPECT(nskipped <= 16);
-	EXPECT(encode_frames(prng, &encoder, DATA_ROWS, 50, &nskipped) < 0.8);
+	EXPECT(encode_frames(prng, spill, method, DATA_ROWS, 50, &nskipped) < 0.8);
 
-	/* A recipe is not inherited from other rows of the same length. */
-	tempencoder_init(&encoder, method);
-	EXPECT(encode_frames(prng, &encoder, DATA_REPEATS, 2, &nskipped) < 1.02);
-	tempencoder_init(&encoder, method);
-	EXPECT(encode_frames(prng, &encoder, DATA_ROWS, 2, &nskipped) < 0.8);
+	/* When told that the rows change, it adapts at once. */
+	tempcompress_spill_relearn(spill);
+	EXPECT(encode_frames(prng, spill, method, DATA_REPEATS, 2, &nskipped) < 1.02);
+	tempcompress_spill_relearn(spill);
+	EXPECT(encode_frames(prng, spill, method, DATA_ROWS, 2, &nskipped) < 0.8);
+
+	tempcompress_spill_unpin(spill);
 }
 
 /*
@@ -129,9 +133,9 @@ test_encoder(PG_FUNCTION_ARGS)
 
 	pg_prng_seed(&prng, PG_GETARG_INT64(0));
 
-	if (tempcodec_lookup(TEMP_COMPRESSION_LZ4))
+	if (tempcompress_method_supported(TEMP_COMPRESSION_LZ4))
 		check_encoder(&prng, TEMP_COMPRESSION_LZ4);
-	if (tempcodec_lookup(TEMP_COMPRESSION_ZSTD))
+	if (tempcompress_method_supported(TEMP_COMPRESSION_ZSTD))
 		check_encoder(&prng, TEMP_COMPRESSION_ZSTD);
 
 	PG_RETURN_VOID();

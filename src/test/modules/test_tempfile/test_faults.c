@@ -17,19 +17,17 @@
 #include <unistd.h>
 
 #include "fmgr.h"
+#include "miscadmin.h"
 #include "port/atomics.h"
-#include "storage/buffile_internal.h"
 #include "storage/dsm.h"
-#include "storage/tempframe.h"
+#include "storage/fd.h"
+#include "storage/tempcompress_internal.h"
 #include "test_tempfile.h"
 #include "utils/builtins.h"
 #include "utils/injection_point.h"
 
 #define BEFORE_POINT	"buffile-before-transfer"
 #define AFTER_POINT		"buffile-after-transfer"
-
-/* The size of a TapeBlockTrailer, which is two block numbers. */
-#define TRAILER_SIZE	(2 * sizeof(int64))
 
 typedef enum BufFileFaultKind
 {
@@ -38,12 +36,12 @@ typedef enum BufFileFaultKind
 	FAULT_PARTIAL,				/* it is short, and the rest of it fails */
 	FAULT_NOTHING,				/* it moves no bytes at all */
 	FAULT_SHORT,				/* it and all later ones are short */
+	FAULT_CANCEL,				/* the query is canceled during it */
 
-	/* The rest damage the frame or tape block that is being transferred. */
+	/* The rest damage the range that is being transferred. */
 	FAULT_HEADER_BIT,			/* flip a bit near its start */
 	FAULT_ANY_BIT,				/* or anywhere in it */
 	FAULT_TRAILER_BIT,			/* or near its end */
-	FAULT_LINK,					/* give a tape block a plausible wrong link */
 	FAULT_ZEROES,				/* zero a range that starts in it */
 	FAULT_MISPLACE,				/* overwrite it with one written earlier */
 	FAULT_CUT_BEFORE,			/* truncate the file just before it */
@@ -57,10 +55,10 @@ static const char *const fault_names[] = {
 	[FAULT_PARTIAL] = "partial",
 	[FAULT_NOTHING] = "nothing",
 	[FAULT_SHORT] = "short",
+	[FAULT_CANCEL] = "cancel",
 	[FAULT_HEADER_BIT] = "header bit",
 	[FAULT_ANY_BIT] = "any bit",
 	[FAULT_TRAILER_BIT] = "trailer bit",
-	[FAULT_LINK] = "link",
 	[FAULT_ZEROES] = "zeroes",
 	[FAULT_MISPLACE] = "misplace",
 	[FAULT_CUT_BEFORE] = "cut before",
@@ -88,7 +86,7 @@ static pg_prng_state prng;
 static bool damage_pending = false;
 
 /* For FAULT_MISPLACE, a copy of something that was written. */
-static char earlier[TEMPFRAME_MAX_STORED(Max(COMPRESS_BLCKSZ, 4 * BLCKSZ))];
+static char earlier[2 * COMPRESS_BLCKSZ];
 static size_t earlier_size = 0;
 
 extern PGDLLEXPORT void fault_before_transfer(const char *name,
@@ -141,59 +139,30 @@ flip_bit(int fd, int64 start, size_t size)
 }
 
 /*
- * Choose a value for either field of a tape block's trailer.  Most flipped bits
- * put it far out of range, but these take more noticing.
- */
-static int64
-random_link(int64 block, int64 nblocks)
-{
-	switch (random_below(4))
-	{
-		case 0:
-			return block - 1 + random_below(3);
-		case 1:
-			return random_below(nblocks + 1);
-		case 2:
-			return -random_below(3);
-		default:
-			return -random_below(BLCKSZ);
-	}
-}
-
-/*
  * Damage a file on disk, behind the back of fd.c.
  */
 static void
 damage_file(BufFileFaultKind kind, const BufFileTransfer *transfer)
 {
 	static const char zeroes[2 * BLCKSZ] = {0};
-	int			fd = OpenTransientFile(FilePathName(transfer->file), O_RDWR | PG_BINARY);
-	int64		file_size = FileSize(transfer->file);
+	int			fd = OpenTransientFile(transfer->path, O_RDWR | PG_BINARY);
+	int64		file_size = lseek(fd, 0, SEEK_END);
 	int64		start = transfer->start;
 	size_t		size = transfer->size;
-	size_t		trailer_size = Min(size, TRAILER_SIZE);
-	int64		value;
+	size_t		edge = Min(size, sizeof(TempCompressHeader));
 
 	EXPECT(fd >= 0 && start + (int64) size <= file_size);
 
 	switch (kind)
 	{
 		case FAULT_HEADER_BIT:
-			flip_bit(fd, start, Min(size, sizeof(TempFrameHeader)));
+			flip_bit(fd, start, edge);
 			break;
 		case FAULT_ANY_BIT:
 			flip_bit(fd, start, size);
 			break;
 		case FAULT_TRAILER_BIT:
-			flip_bit(fd, start + size - trailer_size, trailer_size);
-			break;
-		case FAULT_LINK:
-			/* A write can be of several blocks. */
-			EXPECT(size % BLCKSZ == 0);
-			start += random_below(size / BLCKSZ) * BLCKSZ;
-			value = random_link(start / BLCKSZ, file_size / BLCKSZ);
-			start += BLCKSZ - TRAILER_SIZE + random_below(2) * sizeof(value);
-			EXPECT(pg_pwrite(fd, &value, sizeof(value), start) == sizeof(value));
+			flip_bit(fd, start + size - edge, edge);
 			break;
 		case FAULT_ZEROES:
 			start += random_length(&prng, size - 1);
@@ -259,6 +228,10 @@ fault_before_transfer(const char *name, const void *private_data, void *arg)
 			if (ntransfers >= plan.target)
 				transfer->size = 1 + random_length(&prng, transfer->size - 1);
 			break;
+		case FAULT_CANCEL:
+			if (ntransfers == plan.target)
+				InterruptPending = QueryCancelPending = true;
+			break;
 		default:
 			if (ntransfers != plan.target)
 				break;
@@ -290,9 +263,11 @@ fault_after_transfer(const char *name, const void *private_data, void *arg)
 			 ntransfers < plan.target &&
 			 (earlier_size == 0 || random_below(3) == 0))
 	{
+		int			fd = OpenTransientFile(transfer->path, O_RDONLY | PG_BINARY);
+
 		earlier_size = Min(transfer->size, sizeof(earlier));
-		EXPECT(FileRead(transfer->file, earlier, earlier_size, transfer->start,
-						0) == (ssize_t) earlier_size);
+		EXPECT(pg_pread(fd, earlier, earlier_size, transfer->start) == (ssize_t) earlier_size);
+		EXPECT(CloseTransientFile(fd) == 0);
 	}
 }
 

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * test_frames.c
- *	  Tests of tempframe.c.
+ *	  Tests of single frames.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -14,9 +14,8 @@
 #include "postgres.h"
 
 #include "fmgr.h"
-#include "storage/tempframe.h"
+#include "storage/tempcompress_internal.h"
 #include "test_tempfile.h"
-#include "utils/memutils.h"
 
 /*
  * Check that data survives a round trip, and that a changed frame does not.
@@ -26,38 +25,42 @@ static size_t
 check_frame(pg_prng_state *prng, TempCompression method,
 			const char *data, size_t len)
 {
-	TempFrameId id = {tempframe_new_stream(), pg_prng_int64p(prng) / 2};
-	TempFrameId next_frame = {id.stream, id.number + 1};
-	TempFrameId next_stream = {tempframe_new_stream(), id.number};
-	char	   *frame = palloc(TEMPFRAME_MAX_STORED(len));
+	TempCompressFrameId id = {pg_prng_uint64(prng), pg_prng_int64p(prng) / 2};
+	TempCompressFrameId next_frame = {id.stream, id.pos + 1};
+	TempCompressFrameId next_stream = {id.stream + 1, id.pos};
+	char	   *frame = palloc(TEMPCOMPRESS_BOUND(len));
 	char	   *result = palloc(len);
-	const char *encoded;
-	size_t		stored;
-	size_t		n;
+	size_t		stored = 0;
 
-	encoded = tempframe_encode(method, id, data, len, &stored);
-	EXPECT(stored <= TEMPFRAME_MAX_STORED(len));
-	memcpy(frame, encoded, stored);
+	if (method != TEMP_COMPRESSION_NONE)
+		stored = tempcompress_frame_compress(method, data, len, frame);
+	if (stored == 0)
+	{
+		memcpy(frame + TEMPCOMPRESS_RAW_HEADER, data, len);
+		stored = tempcompress_frame_raw(frame, len);
+	}
+	EXPECT(stored <= TEMPCOMPRESS_RAW_HEADER + len);
+	tempcompress_frame_seal(frame, id);
 
-	EXPECT(tempframe_decode(id, frame, stored, result, len, &n) == NULL);
-	EXPECT(n == len && memcmp(result, data, len) == 0);
+	EXPECT(tempcompress_frame_decode(frame, stored, id, result, len) == NULL);
+	EXPECT(memcmp(result, data, len) == 0);
 
-	EXPECT(tempframe_decode(next_frame, frame, stored, result, len, &n) != NULL);
-	EXPECT(tempframe_decode(next_stream, frame, stored, result, len, &n) != NULL);
+	EXPECT(tempcompress_frame_decode(frame, stored, next_frame, result, len) != NULL);
+	EXPECT(tempcompress_frame_decode(frame, stored, next_stream, result, len) != NULL);
 	if (len > 0)
 	{
-		EXPECT(tempframe_decode(id, frame, stored - 1, result, len, &n) != NULL);
-		EXPECT(tempframe_decode(id, frame, stored, result, len - 1, &n) != NULL);
+		EXPECT(tempcompress_frame_decode(frame, stored - 1, id, result, len) != NULL);
+		EXPECT(tempcompress_frame_decode(frame, stored, id, result, len - 1) != NULL);
 	}
 
 	/* Flip every bit of the header, and some of the payload. */
 	for (size_t bit = 0; bit < stored * BITS_PER_BYTE; bit++)
 	{
 		frame[bit / BITS_PER_BYTE] ^= 1 << (bit % BITS_PER_BYTE);
-		EXPECT(tempframe_decode(id, frame, stored, result, len, &n) != NULL);
+		EXPECT(tempcompress_frame_decode(frame, stored, id, result, len) != NULL);
 		frame[bit / BITS_PER_BYTE] ^= 1 << (bit % BITS_PER_BYTE);
 
-		if (bit >= sizeof(TempFrameHeader) * BITS_PER_BYTE)
+		if (bit >= sizeof(TempCompressHeader) * BITS_PER_BYTE)
 			bit += pg_prng_uint64_range(prng, 0, stored);
 	}
 
@@ -75,10 +78,9 @@ check_method(pg_prng_state *prng, TempCompression method)
 	if (method != TEMP_COMPRESSION_NONE)
 		EXPECT(check_frame(prng, method, data, COMPRESS_BLCKSZ) < COMPRESS_BLCKSZ / 10);
 
-	for (int i = 0; i < COMPRESS_BLCKSZ; i++)
-		data[i] = (char) pg_prng_uint32(prng);
+	random_noise(prng, data, COMPRESS_BLCKSZ);
 	EXPECT(check_frame(prng, method, data, COMPRESS_BLCKSZ) ==
-		   TEMPFRAME_MAX_STORED(COMPRESS_BLCKSZ));
+		   TEMPCOMPRESS_RAW_HEADER + COMPRESS_BLCKSZ);
 
 	for (int i = 0; i < 500; i++)
 	{
@@ -103,35 +105,10 @@ test_frames(PG_FUNCTION_ARGS)
 	pg_prng_seed(&prng, PG_GETARG_INT64(0));
 
 	check_method(&prng, TEMP_COMPRESSION_NONE);
-	if (tempcodec_lookup(TEMP_COMPRESSION_LZ4))
+	if (tempcompress_method_supported(TEMP_COMPRESSION_LZ4))
 		check_method(&prng, TEMP_COMPRESSION_LZ4);
-	if (tempcodec_lookup(TEMP_COMPRESSION_ZSTD))
+	if (tempcompress_method_supported(TEMP_COMPRESSION_ZSTD))
 		check_method(&prng, TEMP_COMPRESSION_ZSTD);
-
-	PG_RETURN_VOID();
-}
-
-/*
- * test_frame_reservations(fail bool)
- *
- * Use up the allowance, and give it back by deleting a context or by failing.
- */
-PG_FUNCTION_INFO_V1(test_frame_reservations);
-Datum
-test_frame_reservations(PG_FUNCTION_ARGS)
-{
-	MemoryContext first = tempframe_reserve(CurrentMemoryContext, 1);
-	MemoryContext rest = reserve_all_frames();
-
-	EXPECT(first != NULL);
-	EXPECT(tempframe_reserve(rest, 1) == NULL);
-	MemoryContextDelete(first);
-	EXPECT(tempframe_reserve(rest, 2) == NULL);
-	EXPECT(tempframe_reserve(rest, 1) != NULL);
-
-	if (PG_GETARG_BOOL(0))
-		elog(ERROR, "failing as requested");
-	MemoryContextDelete(rest);
 
 	PG_RETURN_VOID();
 }

@@ -15,8 +15,8 @@
 
 #include "fmgr.h"
 #include "miscadmin.h"
-#include "storage/tempframe.h"
-#include "storage/tempplanes_simd.h"
+#include "storage/tempcompress_internal.h"
+#include "storage/tempcompress_simd.h"
 #include "test_tempfile.h"
 
 #define MAX_COUNT	1024
@@ -64,10 +64,10 @@ check_inner_loops(pg_prng_state *prng, const uint8 *plane, int count)
 	uint32		to[PLANE_BLOCK];
 	uint8		x = pg_prng_uint32(prng);
 	uint8		y = pg_prng_uint32(prng);
-	PlaneStats	stats_a = plane_survey(plane, count, a);
-	PlaneStats	stats_b = plane_survey_portable(plane, count, b);
+	TempCompressPlaneStats stats_a = plane_survey(plane, count, a);
+	TempCompressPlaneStats stats_b = plane_survey_portable(plane, count, b);
 
-	EXPECT(memcmp(&stats_a, &stats_b, sizeof(PlaneStats)) == 0);
+	EXPECT(memcmp(&stats_a, &stats_b, sizeof(TempCompressPlaneStats)) == 0);
 	EXPECT(memcmp(a, b, MAX_COUNT) == 0);
 
 	plane_span(plane, count, x, &a[0], &a[1]);
@@ -97,20 +97,20 @@ check_packing(pg_prng_state *prng, int kind)
 	uint8		buffer[1 + MAX_COUNT] = {0};
 	uint8	   *plane = buffer + 1;
 	uint8		original[MAX_COUNT];
-	uint8		packed[1 + MAX_COUNT + TEMPPLANES_SLACK] = {0};
+	uint8		packed[1 + MAX_COUNT + TEMPCOMPRESS_PLANES_SLACK] = {0};
 	uint8	   *end;
 
 	random_plane(prng, kind, plane, count);
 	memcpy(original, plane, count);
 	check_inner_loops(prng, plane, TYPEALIGN(PLANE_BLOCK, count));
 
-	end = tempplanes_pack(plane, count, packed);
+	end = tempcompress_planes_pack(plane, count, packed);
 	EXPECT(end - packed <= count + 1);
 	EXPECT(end - packed <= count * plane_bits[kind] / 8 + 24);
 
 	memset(plane, 0, MAX_COUNT);
-	EXPECT(tempplanes_unpack(packed, end - 1, plane, count) == NULL);
-	EXPECT(tempplanes_unpack(packed, end, plane, count) == end);
+	EXPECT(tempcompress_planes_unpack(packed, end - 1, plane, count) == NULL);
+	EXPECT(tempcompress_planes_unpack(packed, end, plane, count) == end);
 	EXPECT(memcmp(plane, original, count) == 0);
 }
 
@@ -120,23 +120,23 @@ check_packing(pg_prng_state *prng, int kind)
  */
 static void
 check_splitting(pg_prng_state *prng, const char *data, size_t len,
-				const PlaneRows *rows)
+				const TempCompressRows *rows)
 {
-	int			width = pg_prng_uint64_range(prng, TEMPPLANES_MIN_WIDTH,
+	int			width = pg_prng_uint64_range(prng, TEMPCOMPRESS_PLANES_MIN_WIDTH,
 											 rows->max_width);
-	char	   *planes = palloc0(TEMPPLANES_BOUND(len));
+	char	   *planes = palloc0(TEMPCOMPRESS_PLANES_BOUND(len));
 	char	   *rest = palloc(len);
 	char	   *result = palloc(len);
 	size_t		rest_len;
 	size_t		planes_len;
 
-	planes_len = tempplanes_split(data, len, rows, width, planes, rest, &rest_len);
-	EXPECT(planes_len + TEMPPLANES_SLACK <= TEMPPLANES_BOUND(len));
-	EXPECT(tempplanes_join(planes, planes_len, rest, rest_len,
-						   result, len) == (ssize_t) len);
+	planes_len = tempcompress_planes_split(data, len, rows, width, planes, rest, &rest_len);
+	EXPECT(planes_len + TEMPCOMPRESS_PLANES_SLACK <= TEMPCOMPRESS_PLANES_BOUND(len));
+	EXPECT(tempcompress_planes_join(planes, planes_len, rest, rest_len,
+									result, len) == (ssize_t) len);
 	EXPECT(memcmp(result, data, len) == 0);
-	EXPECT(tempplanes_join(planes, planes_len, rest, rest_len,
-						   result, len - 1) == -1);
+	EXPECT(tempcompress_planes_join(planes, planes_len, rest, rest_len,
+									result, len - 1) == -1);
 
 	/* Changed planes can mean anything, but must do no harm. */
 	for (int i = 0; i < 20; i++)
@@ -145,8 +145,8 @@ check_splitting(pg_prng_state *prng, const char *data, size_t len,
 		char		saved = planes[pos];
 
 		planes[pos] ^= 1 + random_length(prng, 254);
-		EXPECT(tempplanes_join(planes, planes_len, rest, rest_len,
-							   result, len) <= (ssize_t) len);
+		EXPECT(tempcompress_planes_join(planes, planes_len, rest, rest_len,
+										result, len) <= (ssize_t) len);
 		planes[pos] = saved;
 	}
 
@@ -159,24 +159,25 @@ static void
 check_frames(pg_prng_state *prng, TempCompression method,
 			 const char *data, size_t len)
 {
-	TempFrameId id = {tempframe_new_stream(), 0};
+	TempCompressFrameId id = {0};
+	char	   *frame = palloc(TEMPCOMPRESS_BOUND(len));
 	char	   *result = palloc(len);
-	int			widths[TEMPPLANES_MAX_SUGGESTIONS];
+	int			widths[TEMPCOMPRESS_PLANES_MAX_SUGGESTIONS];
 	int			nwidths;
-	PlaneRows	rows;
-	const char *frame;
+	TempCompressRows rows;
 	size_t		stored;
-	size_t		n;
 
-	EXPECT(tempplanes_find_rows(data, len, &rows));
-	nwidths = tempplanes_suggest_widths(data, &rows, widths);
-	frame = tempframe_encode_planes(method, id, data, len, &rows,
-									widths[pg_prng_uint64_range(prng, 0, nwidths - 1)],
-									pg_prng_bool(prng), &stored);
-	EXPECT(stored <= TEMPFRAME_MAX_STORED(len));
-	EXPECT(tempframe_decode(id, frame, stored, result, len, &n) == NULL);
-	EXPECT(n == len && memcmp(result, data, len) == 0);
+	EXPECT(tempcompress_planes_find_rows(data, len, &rows));
+	nwidths = tempcompress_planes_suggest_widths(data, &rows, widths);
+	stored = tempcompress_frame_split(method, data, len, &rows,
+									  widths[pg_prng_uint64_range(prng, 0, nwidths - 1)],
+									  pg_prng_bool(prng), frame);
+	EXPECT(stored > 0 && stored < TEMPCOMPRESS_RAW_HEADER + len);
+	tempcompress_frame_seal(frame, id);
+	EXPECT(tempcompress_frame_decode(frame, stored, id, result, len) == NULL);
+	EXPECT(memcmp(result, data, len) == 0);
 
+	pfree(frame);
 	pfree(result);
 }
 
@@ -197,31 +198,31 @@ test_planes(PG_FUNCTION_ARGS)
 	for (int i = 0; i < 500; i++)
 	{
 		int			lead = pg_prng_bool(&prng) ? sizeof(uint32) : 0;
-		int			row_len = TEMPPLANES_MIN_WIDTH + random_length(&prng, 300);
+		int			row_len = TEMPCOMPRESS_PLANES_MIN_WIDTH + random_length(&prng, 300);
 		int			spread = pg_prng_bool(&prng) ? random_length(&prng, 50) : 0;
 		size_t		len = 1000 + 24 * (row_len + spread) + random_length(&prng, 30000);
 		char	   *data = palloc(len);
-		PlaneRows	rows;
+		TempCompressRows rows;
 
 		CHECK_FOR_INTERRUPTS();
 
 		random_rows(&prng, data, len, lead, row_len, spread);
-		EXPECT(tempplanes_find_rows(data, len, &rows));
+		EXPECT(tempcompress_planes_find_rows(data, len, &rows));
 		check_splitting(&prng, data, len, &rows);
 
-		if (tempcodec_lookup(TEMP_COMPRESSION_LZ4))
+		if (tempcompress_method_supported(TEMP_COMPRESSION_LZ4))
 			check_frames(&prng, TEMP_COMPRESSION_LZ4, data, len);
-		if (tempcodec_lookup(TEMP_COMPRESSION_ZSTD))
+		if (tempcompress_method_supported(TEMP_COMPRESSION_ZSTD))
 			check_frames(&prng, TEMP_COMPRESSION_ZSTD, data, len);
 
 		/* Small integers are full of chains that are not rows. */
 		for (size_t pos = 0; pos + sizeof(uint32) <= len; pos += sizeof(uint32))
 			*(uint32 *) (data + pos) = 4 * pg_prng_uint64_range(&prng, 3, 9);
-		EXPECT(tempplanes_find_rows(data, len, &rows));
+		EXPECT(tempcompress_planes_find_rows(data, len, &rows));
 		check_splitting(&prng, data, len, &rows);
 
 		memset(data, 0, len);
-		EXPECT(!tempplanes_find_rows(data, len, &rows));
+		EXPECT(!tempcompress_planes_find_rows(data, len, &rows));
 
 		pfree(data);
 	}

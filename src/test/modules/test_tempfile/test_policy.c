@@ -1,12 +1,12 @@
 /*-------------------------------------------------------------------------
  *
  * test_policy.c
- *	  A simulated machine on which to test temppolicy.c.
+ *	  A simulated machine on which to test the policy of "auto".
  *
  * A query produces frames at a steady pace.  What it writes drains to a disk
  * in the background, and it is stalled in bursts while too much is waiting,
- * as by an operating system's cache.  Measured times are noisy, and now and
- * then include a wait for the CPU.
+ * as by an operating system's cache.  Measured times are noisy, and those of
+ * the codecs now and then include a wait for the CPU.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -19,9 +19,9 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "common/pg_prng.h"
 #include "funcapi.h"
-#include "storage/temppolicy.h"
-#include "test_tempfile.h"
+#include "storage/tempcompress_internal.h"
 #include "utils/builtins.h"
 
 #define FRAME_SIZE		32768
@@ -29,54 +29,52 @@
 
 /* Nanoseconds for each byte */
 #define QUERY_COST		6.0
-#define WRITE_COST		0.4
 
 #define DIRTY_LIMIT		(16 * MEGABYTE)
 #define DIRTY_RELIEF	(2 * MEGABYTE)
 
-static const char *const method_names[] = {"none", "lz4", "zstd"};
-static const double method_costs[] = {0.1, 1.0, 3.0};
+static const double method_costs[] = {0, 1.0, 3.0};
 static const double method_ratios[] = {1.0, 0.4, 0.2};
 
 typedef struct SimulatedMachine
 {
 	pg_prng_state prng;
+	double		bandwidth;		/* bytes a nanosecond */
+	double		write_cost;		/* nanoseconds a byte, without a stall */
 	double		dirty;			/* bytes waiting for the disk */
 	double		clock;
 } SimulatedMachine;
 
 static SimulatedMachine machine;
-static TempLoad load;
-static TempMethodYield yields[NUM_TEMP_METHODS];
+static TempCompressLoad load;
+static TempCompressConditions conditions;
+static TempCompressYield yields[NUM_TEMP_METHODS];
 
 static double
-measure(double time)
+add_noise(double time)
 {
-	if (pg_prng_double(&machine.prng) < 0.005)
-		return time + 10e6;
 	return time * (0.9 + 0.2 * pg_prng_double(&machine.prng));
 }
 
 /*
- * Produce and write one frame, and return the time stalled.  "bandwidth" is
- * in bytes a nanosecond.
+ * Produce and write one frame, and return the time that the write took.
  */
 static double
-run_frame(SimulatedMachine *m, TempCompression with, double bandwidth)
+run_frame(SimulatedMachine *m, TempCompression method)
 {
-	double		stored = FRAME_SIZE * method_ratios[with];
-	double		busy = FRAME_SIZE * (QUERY_COST + method_costs[with]) + stored * WRITE_COST;
-	double		stall = 0;
+	double		stored = FRAME_SIZE * method_ratios[method];
+	double		work = FRAME_SIZE * (QUERY_COST + method_costs[method]);
+	double		write = stored * m->write_cost;
 
-	m->dirty = Max(m->dirty - busy * bandwidth, 0) + stored;
+	m->dirty = Max(m->dirty - (work + write) * m->bandwidth, 0) + stored;
 	if (m->dirty > DIRTY_LIMIT)
 	{
-		stall = DIRTY_RELIEF / bandwidth;
+		write += DIRTY_RELIEF / m->bandwidth;
 		m->dirty -= DIRTY_RELIEF;
 	}
-	m->clock += busy + stall;
+	m->clock += work + write;
 
-	return stall;
+	return write;
 }
 
 /*
@@ -88,6 +86,7 @@ simulation_reset(PG_FUNCTION_ARGS)
 {
 	memset(&machine, 0, sizeof(machine));
 	memset(&load, 0, sizeof(load));
+	memset(&conditions, 0, sizeof(conditions));
 	memset(yields, 0, sizeof(yields));
 	pg_prng_seed(&machine.prng, 1);
 
@@ -95,8 +94,9 @@ simulation_reset(PG_FUNCTION_ARGS)
 }
 
 /*
- * simulate(megabytes int4, mb_per_second float8, hiccup_ms float8,
- *			limit_used float8, lz4 bool, zstd bool,
+ * simulate(megabytes int4, mb_per_second float8, write_cost float8,
+ *			hiccup_ms float8, limit_used float8, disk_used float8,
+ *			lz4 bool, zstd bool,
  *			OUT method text, OUT share float8, OUT slowdown float8)
  *
  * Carry on for a while.  Returns the method used most, for what share of the
@@ -107,10 +107,8 @@ Datum
 simulate(PG_FUNCTION_ARGS)
 {
 	int			nframes = PG_GETARG_INT32(0) * (MEGABYTE / FRAME_SIZE);
-	double		bandwidth = PG_GETARG_FLOAT8(1) / 1000;
-	double		hiccup = PG_GETARG_FLOAT8(2) * 1e6;
-	int			methods = (PG_GETARG_BOOL(4) ? TEMP_METHOD_BIT(TEMP_COMPRESSION_LZ4) : 0) |
-		(PG_GETARG_BOOL(5) ? TEMP_METHOD_BIT(TEMP_COMPRESSION_ZSTD) : 0);
+	double		hiccup = PG_GETARG_FLOAT8(3) * 1e6;
+	bool		usable[] = {true, PG_GETARG_BOOL(6), PG_GETARG_BOOL(7)};
 	int			counts[NUM_TEMP_METHODS] = {0};
 	int			most = 0;
 	double		best = 0;
@@ -118,38 +116,48 @@ simulate(PG_FUNCTION_ARGS)
 	Datum		values[3];
 	bool		nulls[3] = {0};
 
+	machine.bandwidth = PG_GETARG_FLOAT8(1) / 1000;
+	machine.write_cost = PG_GETARG_FLOAT8(2);
 	machine.clock = 0;
+	conditions.limit_used = PG_GETARG_FLOAT8(4);
+	conditions.disk_used = PG_GETARG_FLOAT8(5);
+	conditions.have_lz4 = usable[TEMP_COMPRESSION_LZ4];
+	conditions.have_zstd = usable[TEMP_COMPRESSION_ZSTD];
+
 	for (int fixed = 0; fixed < NUM_TEMP_METHODS; fixed++)
 	{
 		SimulatedMachine copy = machine;
 
-		if (fixed != TEMP_COMPRESSION_NONE && !(methods & TEMP_METHOD_BIT(fixed)))
+		if (!usable[fixed])
 			continue;
 		for (int i = 0; i < nframes; i++)
-			run_frame(&copy, fixed, bandwidth);
+			run_frame(&copy, fixed);
 		best = fixed == 0 ? copy.clock : Min(best, copy.clock);
 	}
 
 	for (int i = 0; i < nframes; i++)
 	{
-		TempCompression method;
-		size_t		stored;
+		TempCompression method = tempcompress_policy_choose(&conditions, yields).next;
+		size_t		stored = FRAME_SIZE * method_ratios[method];
+		double		time = add_noise(FRAME_SIZE * method_costs[method]);
 
-		method = temppolicy_choose(&load, yields, methods, PG_GETARG_FLOAT8(3));
-		stored = FRAME_SIZE * method_ratios[method];
-		temppolicy_note_frame(yields, method, FRAME_SIZE, stored,
-							  measure(FRAME_SIZE * method_costs[method]));
-		temppolicy_note_write(&load, stored, measure(stored * WRITE_COST));
-		temppolicy_note_transfer(&load, stored,
-								 run_frame(&machine, method, bandwidth) +
-								 (i == 0 ? hiccup : 0));
+		if (!usable[method])
+			elog(ERROR, "the policy chose a method that it does not have");
+
+		if (pg_prng_double(&machine.prng) < 0.005)
+			time += 10e6;
+		tempcompress_policy_note_frame(yields, method, FRAME_SIZE, stored, time);
+
+		time = add_noise(run_frame(&machine, method)) + (i == 0 ? hiccup : 0);
+		tempcompress_policy_note_transfer(&load, stored, time);
+		conditions.price = load.price;
 		if (++counts[method] > counts[most])
 			most = method;
 	}
 
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "return type must be a row type");
-	values[0] = CStringGetTextDatum(method_names[most]);
+	values[0] = CStringGetTextDatum(tempcompress_method_name(most));
 	values[1] = Float8GetDatum((double) counts[most] / nframes);
 	values[2] = Float8GetDatum(machine.clock / best);
 

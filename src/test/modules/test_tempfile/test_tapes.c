@@ -15,7 +15,6 @@
 
 #include "fmgr.h"
 #include "miscadmin.h"
-#include "storage/tempframe.h"
 #include "test_tempfile.h"
 #include "utils/logtape.h"
 #include "utils/memutils.h"
@@ -134,11 +133,14 @@ PG_FUNCTION_INFO_V1(test_tapes);
 Datum
 test_tapes(PG_FUNCTION_ARGS)
 {
-	MemoryContext reserved = PG_GETARG_BOOL(1) ? reserve_all_frames() : NULL;
+	MemoryContext reserved = PG_GETARG_BOOL(1) ? use_up_budget() : NULL;
 	LogicalTapeSet *set = LogicalTapeSetCreate(PG_GETARG_BOOL(2), NULL, -1);
 	TapeModel  *inputs = palloc0(NUM_TAPES * sizeof(TapeModel));
 	TapeModel  *output = palloc0(sizeof(TapeModel));
-	int64		encoded = count_frames_encoded();
+	int64		encoded = total_counts().frames_written;
+	int64		blocks[NUM_TAPES];
+	int			offsets[NUM_TAPES];
+	size_t		positions[NUM_TAPES];
 	pg_prng_state prng;
 
 	pg_prng_seed(&prng, PG_GETARG_INT64(0));
@@ -169,21 +171,59 @@ test_tapes(PG_FUNCTION_ARGS)
 			model_write(&prng, output);
 		}
 		EXPECT(LogicalTapeRead(inputs[i].tape, &byte, 1) == 0);
+
+		LogicalTapeTell(output->tape, &blocks[i], &offsets[i]);
+		positions[i] = output->size;
 	}
 	for (int i = 0; i < NUM_TAPES; i++)
 		LogicalTapeClose(inputs[i].tape);
 
 	LogicalTapeFreeze(output->tape, NULL);
 	model_wander(&prng, output, 3000);
+
+	/* Places that were noted while writing are good for reading. */
+	for (int i = 0; i < NUM_TAPES; i++)
+	{
+		LogicalTapeSeek(output->tape, blocks[i], offsets[i]);
+		output->pos = positions[i];
+		for (int n = 0; n < 5; n++)
+			model_read(&prng, output);
+	}
+
 	LogicalTapeClose(output->tape);
 	LogicalTapeSetClose(set);
 
-	EXPECT(count_frames_encoded() > encoded);
+	EXPECT(total_counts().frames_written > encoded);
 
 	if (reserved)
 		MemoryContextDelete(reserved);
 
 	PG_RETURN_VOID();
+}
+
+/*
+ * test_alternating_tapes(preallocate bool) returns int8
+ *
+ * Write a few bytes to each of two tapes in turn.  Returns the mean size of the
+ * frames that this fills.
+ */
+PG_FUNCTION_INFO_V1(test_alternating_tapes);
+Datum
+test_alternating_tapes(PG_FUNCTION_ARGS)
+{
+	LogicalTapeSet *set = LogicalTapeSetCreate(PG_GETARG_BOOL(0), NULL, -1);
+	LogicalTape *tapes[2] = {LogicalTapeCreate(set), LogicalTapeCreate(set)};
+	TempCompressCounts before = total_counts();
+	TempCompressCounts after;
+
+	for (int64 i = 0; i < 4 * COMPRESS_BLCKSZ; i++)
+		LogicalTapeWrite(tapes[i % 2], &i, sizeof(i));
+	after = total_counts();
+	LogicalTapeSetClose(set);
+
+	EXPECT(after.frames_written > before.frames_written);
+	PG_RETURN_INT64((after.raw_bytes - before.raw_bytes) /
+					(after.frames_written - before.frames_written));
 }
 
 /*
@@ -230,7 +270,7 @@ Datum
 test_tape_size(PG_FUNCTION_ARGS)
 {
 	size_t		size = PG_GETARG_INT32(0);
-	MemoryContext reserved = PG_GETARG_BOOL(1) ? reserve_all_frames() : NULL;
+	MemoryContext reserved = PG_GETARG_BOOL(1) ? use_up_budget() : NULL;
 	LogicalTapeSet *set = LogicalTapeSetCreate(true, NULL, -1);
 	LogicalTape *tape = LogicalTapeCreate(set);
 	char	   *data = palloc(size);
@@ -238,8 +278,7 @@ test_tape_size(PG_FUNCTION_ARGS)
 	pg_prng_state prng;
 
 	pg_prng_seed(&prng, size);
-	for (size_t i = 0; i < size; i++)
-		data[i] = (char) pg_prng_uint32(&prng);
+	random_noise(&prng, data, size);
 	LogicalTapeWrite(tape, data, size);
 
 	if (PG_GETARG_BOOL(2))
@@ -265,15 +304,18 @@ test_tape_size(PG_FUNCTION_ARGS)
 }
 
 /*
- * test_worker_tapes(seed int8)
+ * test_worker_tapes(seed int8, empty bool)
  *
  * Play the workers of a parallel sort, and then its leader.  The frames are
- * short, so that much of each block is headers and length words.
+ * short, so that each block has several.  If the tapes are empty, the files
+ * hold nothing but their directories.
  */
 PG_FUNCTION_INFO_V1(test_worker_tapes);
 Datum
 test_worker_tapes(PG_FUNCTION_ARGS)
 {
+	bool		empty = PG_GETARG_BOOL(1);
+	MemoryContext reserved = use_up_budget();
 	TapeModel  *models = palloc(NUM_WORKERS * sizeof(TapeModel));
 	TapeShare	shares[NUM_WORKERS];
 	dsm_segment *segment;
@@ -293,19 +335,20 @@ test_worker_tapes(PG_FUNCTION_ARGS)
 		model->tape = LogicalTapeCreate(set);
 		model->size = model->pos = 0;
 
-		/* Writing to another tape ends a frame. */
-		while (model->size < 2 * BLCKSZ)
+		/* With no memory to spare, a pause ends a frame. */
+		while (!empty && model->size < 2 * BLCKSZ)
 		{
-			size_t		len = pg_prng_uint64_range(&prng, 1, BLCKSZ / 64);
+			size_t		len = pg_prng_uint64_range(&prng, 1, BLCKSZ / 2);
 
 			random_data(&prng, model->data + model->size, len);
 			LogicalTapeWrite(model->tape, model->data + model->size, len);
 			LogicalTapeWrite(other, model->data, 1);
+			LogicalTapeSetPause(set);
 			model->size += len;
 		}
 
 		LogicalTapeFreeze(model->tape, &shares[worker]);
-		if (worker == 0)
+		if (worker == 0 && !empty)
 		{
 			model_wander(&prng, model, 100);
 			for (int i = 0; i < 5; i++)
@@ -329,6 +372,7 @@ test_worker_tapes(PG_FUNCTION_ARGS)
 	}
 	LogicalTapeSetClose(set);
 	dsm_detach(segment);
+	MemoryContextDelete(reserved);
 
 	PG_RETURN_VOID();
 }

@@ -6,8 +6,14 @@
 CREATE FUNCTION test_frames(seed int8) RETURNS void
 	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
-CREATE FUNCTION test_frame_reservations(fail bool) RETURNS void
-	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION test_budget(fail bool)
+	RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_marks(seed int8)
+	RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION budget_in_use()
+	RETURNS bool AS 'MODULE_PATHNAME' LANGUAGE C;
 
 CREATE FUNCTION test_buffile_private(seed int8, size int8, small_frames bool)
 	RETURNS int8 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
@@ -30,11 +36,20 @@ CREATE FUNCTION frames_encoded() RETURNS int8
 CREATE FUNCTION frames_decoded() RETURNS int8
 	AS 'MODULE_PATHNAME' LANGUAGE C;
 
+CREATE FUNCTION bytes_encoded()
+	RETURNS int8 AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION bytes_stored()
+	RETURNS int8 AS 'MODULE_PATHNAME' LANGUAGE C;
+
 CREATE FUNCTION watch_memory() RETURNS bool
 	AS 'MODULE_PATHNAME' LANGUAGE C PARALLEL SAFE;
 
 CREATE FUNCTION peak_memory() RETURNS int8
 	AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION random_bytes(seed int8, length int4)
+	RETURNS bytea AS 'MODULE_PATHNAME' LANGUAGE C STRICT IMMUTABLE PARALLEL SAFE;
 
 -- Rows that lz4 brings to about 30%.  k is a permutation of id.
 CREATE TABLE items WITH (autovacuum_enabled = off) AS
@@ -169,25 +184,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION test_tapes(seed int8, small_frames bool, preallocate bool)
-	RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
-
-CREATE FUNCTION test_merge_memory(ntapes int4, buffer_size int4)
-	RETURNS int8 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
-
-CREATE FUNCTION test_planes(seed int8) RETURNS void
-	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
-
-CREATE FUNCTION test_encoder(seed int8) RETURNS void
-	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
-
-CREATE FUNCTION simulation_reset() RETURNS void
-	AS 'MODULE_PATHNAME' LANGUAGE C;
-
-CREATE FUNCTION simulate(megabytes int4, mb_per_second float8,
-		hiccup_ms float8 DEFAULT 0, limit_used float8 DEFAULT 0,
-		lz4 bool DEFAULT true, zstd bool DEFAULT true,
-		OUT method text, OUT share float8, OUT slowdown float8)
+CREATE FUNCTION test_read_pointers(npointers int4,
+		OUT decodes float8, OUT grown int8, OUT shrunk int8)
 	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
 CREATE FUNCTION test_tuplestore(seed int8, npointers int4, backward bool,
@@ -198,16 +196,7 @@ CREATE FUNCTION test_shared_tuplestore(seed int8, ntuples int4,
 		length int4 DEFAULT 0)
 	RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
-CREATE FUNCTION test_tape_size(size int4, small_frames bool, frozen bool)
-	RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
-
-CREATE FUNCTION test_worker_tapes(seed int8) RETURNS void
-	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
-
 CREATE FUNCTION temp_bytes_in_use() RETURNS int8
-	AS 'MODULE_PATHNAME' LANGUAGE C;
-
-CREATE FUNCTION frame_buffers_free() RETURNS int4
 	AS 'MODULE_PATHNAME' LANGUAGE C;
 
 -- The temporary files and filesets in all tablespaces.
@@ -225,7 +214,6 @@ CREATE FUNCTION attempt(command text, expected text) RETURNS text
 	LANGUAGE plpgsql AS
 $$
 DECLARE
-	buffers int := frame_buffers_free();
 	result text;
 	outcome text;
 BEGIN
@@ -240,8 +228,8 @@ BEGIN
 		RAISE 'files are left after: %', outcome;
 	ELSIF temp_bytes_in_use() <> 0 THEN
 		RAISE 'space is still accounted for after: %', outcome;
-	ELSIF frame_buffers_free() <> buffers THEN
-		RAISE 'frame buffers are still reserved after: %', outcome;
+	ELSIF budget_in_use() THEN
+		RAISE 'the budget is still in use after: %', outcome;
 	END IF;
 
 	RETURN outcome;
@@ -295,3 +283,34 @@ BEGIN
 		FROM generate_subscripts(outcomes, 1) i;
 END
 $$;
+
+CREATE FUNCTION test_tapes(seed int8, small_frames bool, preallocate bool)
+	RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_merge_memory(ntapes int4, buffer_size int4)
+	RETURNS int8 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_tape_size(size int4, small_frames bool, frozen bool)
+	RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_worker_tapes(seed int8, empty bool DEFAULT false)
+	RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_alternating_tapes(preallocate bool)
+	RETURNS int8 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_planes(seed int8) RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_encoder(seed int8) RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION simulation_reset() RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION simulate(megabytes int4, mb_per_second float8,
+		write_cost float8 DEFAULT 0.4, hiccup_ms float8 DEFAULT 0,
+		limit_used float8 DEFAULT 0, disk_used float8 DEFAULT 0,
+		lz4 bool DEFAULT true, zstd bool DEFAULT true,
+		OUT method text, OUT share float8, OUT slowdown float8)
+	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;

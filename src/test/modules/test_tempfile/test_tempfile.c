@@ -15,10 +15,8 @@
 
 #include "fmgr.h"
 #include "port/pg_bitutils.h"
-#include "storage/tempframe.h"
-#include "storage/tempusage.h"
 #include "test_tempfile.h"
-#include "utils/memutils.h"
+#include "varatt.h"
 
 PG_MODULE_MAGIC;
 
@@ -35,6 +33,38 @@ random_length(pg_prng_state *prng, size_t max)
 }
 
 /*
+ * Make up data that cannot be compressed.
+ */
+void
+random_noise(pg_prng_state *prng, char *data, size_t len)
+{
+	for (size_t i = 0; i < len; i += sizeof(uint64))
+	{
+		uint64		word = pg_prng_uint64(prng);
+
+		memcpy(data + i, &word, Min(len - i, sizeof(word)));
+	}
+}
+
+/*
+ * random_bytes(seed int8, length int4) returns bytea
+ */
+PG_FUNCTION_INFO_V1(random_bytes);
+Datum
+random_bytes(PG_FUNCTION_ARGS)
+{
+	size_t		len = PG_GETARG_INT32(1);
+	bytea	   *result = palloc(VARHDRSZ + len);
+	pg_prng_state prng;
+
+	pg_prng_seed(&prng, PG_GETARG_INT64(0));
+	SET_VARSIZE(result, VARHDRSZ + len);
+	random_noise(&prng, VARDATA(result), len);
+
+	PG_RETURN_BYTEA_P(result);
+}
+
+/*
  * Make up data: noise, or rows that differ from the one before in few bytes.
  */
 void
@@ -45,12 +75,14 @@ random_data(pg_prng_state *prng, char *data, size_t len)
 	if (pg_prng_uint64_range(prng, 0, 3) > 0)
 		width = 1 + random_length(prng, 500);
 
-	for (size_t i = 0; i < len; i++)
+	random_noise(prng, data, Min(width, len));
+	for (size_t start = width; start < len; start += width)
 	{
-		if (i < width || i % width % 16 == 5)
-			data[i] = (char) pg_prng_uint32(prng);
-		else
-			data[i] = data[i - width];
+		size_t		n = Min(width, len - start);
+
+		memcpy(data + start, data + start - width, n);
+		for (size_t i = 5; i < n; i += 16)
+			data[start + i] = (char) pg_prng_uint32(prng);
 	}
 }
 
@@ -82,41 +114,24 @@ random_rows(pg_prng_state *prng, char *data, size_t len,
 }
 
 /*
- * Make everyone else use small frames, until the result is deleted.
+ * Add up the process's counts of frames and bytes for all methods.
  */
-MemoryContext
-reserve_all_frames(void)
+TempCompressCounts
+total_counts(void)
 {
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext,
-												  "reserve_all_frames",
-												  ALLOCSET_SMALL_SIZES);
-
-	while (tempframe_reserve(context, 1) != NULL)
-		;
-
-	return context;
-}
-
-int64
-count_frames_encoded(void)
-{
-	int64		count = 0;
+	TempCompressCounts total = {0};
 
 	for (int method = 0; method < NUM_TEMP_METHODS; method++)
-		count += pgTempUsage[method].frames_written;
+	{
+		TempCompressCounts *counts = &pgTempCompressUsage.methods[method];
 
-	return count;
-}
+		total.frames_written += counts->frames_written;
+		total.frames_read += counts->frames_read;
+		total.raw_bytes += counts->raw_bytes;
+		total.stored_bytes += counts->stored_bytes;
+	}
 
-int64
-count_frames_decoded(void)
-{
-	int64		count = 0;
-
-	for (int method = 0; method < NUM_TEMP_METHODS; method++)
-		count += pgTempUsage[method].frames_read;
-
-	return count;
+	return total;
 }
 
 /*

@@ -15,6 +15,7 @@
 
 #include "common/pg_prng.h"
 #include "storage/sharedfileset.h"
+#include "storage/tempcompress.h"
 
 /* MAX_PHYSICAL_FILESIZE in buffile.c */
 #define SEGMENT_SIZE	INT64CONST(0x40000000)
@@ -26,12 +27,12 @@
 	} while (0)
 
 extern size_t random_length(pg_prng_state *prng, size_t max);
+extern void random_noise(pg_prng_state *prng, char *data, size_t len);
 extern void random_data(pg_prng_state *prng, char *data, size_t len);
 extern void random_rows(pg_prng_state *prng, char *data, size_t len,
 						int lead, int row_len, int spread);
-extern MemoryContext reserve_all_frames(void);
-extern int64 count_frames_encoded(void);
-extern int64 count_frames_decoded(void);
+extern MemoryContext use_up_budget(void);
+extern TempCompressCounts total_counts(void);
 extern SharedFileSet *create_fileset(dsm_segment **segment);
 
 #endif							/* TEST_TEMPFILE_H */

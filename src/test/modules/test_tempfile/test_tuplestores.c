@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * test_tuplestores.c
- *	  Tests of compressed tuplestores and shared tuplestores.
+ *	  Tests of compressed tuplestores.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -18,7 +18,6 @@
 #include "executor/executor.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "storage/tempframe.h"
 #include "test_tempfile.h"
 #include "utils/sharedtuplestore.h"
 #include "utils/tuplestore.h"
@@ -145,7 +144,7 @@ test_tuplestore(PG_FUNCTION_ARGS)
 {
 	int			npointers = PG_GETARG_INT32(1);
 	bool		backward = PG_GETARG_BOOL(2);
-	MemoryContext reserved = PG_GETARG_BOOL(3) ? reserve_all_frames() : NULL;
+	MemoryContext reserved = PG_GETARG_BOOL(3) ? use_up_budget() : NULL;
 	int			eflags = EXEC_FLAG_REWIND | (backward ? EXEC_FLAG_BACKWARD : 0);
 	StoreModel	model = {0};
 
@@ -284,4 +283,73 @@ test_shared_tuplestore(PG_FUNCTION_ARGS)
 	dsm_detach(segment);
 
 	PG_RETURN_VOID();
+}
+
+/* Have each of the first "npointers" read pointers take a tuple, in turns. */
+static void
+read_in_turns(Tuplestorestate *store, int npointers, int rounds)
+{
+	for (int round = 0; round < rounds; round++)
+	{
+		for (int i = 0; i < npointers; i++)
+		{
+			tuplestore_select_read_pointer(store, i);
+			EXPECT(tuplestore_advance(store, true));
+		}
+	}
+}
+
+/*
+ * test_read_pointers(npointers int4,
+ *					  OUT decodes float8, OUT grown int8, OUT shrunk int8)
+ *
+ * Let pointers that are far apart read some frames each, and then let one read
+ * on alone.  Returns how often a pointer has to decode a frame that it passes,
+ * and the memory that is in use after each of the two phases.
+ */
+PG_FUNCTION_INFO_V1(test_read_pointers);
+Datum
+test_read_pointers(PG_FUNCTION_ARGS)
+{
+	const int	per_frame = 32;
+	const int	nframes = 4;
+	const int	distance = (nframes + 2) * per_frame + 1;
+	int			npointers = PG_GETARG_INT32(0);
+	TupleDesc	desc = TypeGetTupleDesc(BYTEAOID, list_make1(makeString("value")));
+	bytea	   *value = palloc0(COMPRESS_BLCKSZ / per_frame);
+	Datum		datum = PointerGetDatum(value);
+	Datum		results[3];
+	bool		nulls[3] = {0};
+	Size		before = MemoryContextMemAllocated(CurrentMemoryContext, true);
+	Tuplestorestate *store = tuplestore_begin_heap(false, false, 64);
+	int64		decoded;
+
+	/* Leave room for the tuple's header. */
+	SET_VARSIZE(value, COMPRESS_BLCKSZ / per_frame - 10);
+	for (int i = 1; i < npointers; i++)
+		tuplestore_alloc_read_pointer(store, EXEC_FLAG_REWIND);
+	for (int i = 0; i < npointers * distance; i++)
+		tuplestore_putvalues(store, desc, &datum, nulls);
+
+	for (int i = 1; i < npointers; i++)
+	{
+		tuplestore_copy_read_pointer(store, i - 1, i);
+		tuplestore_select_read_pointer(store, i);
+		EXPECT(tuplestore_skiptuples(store, distance, true));
+	}
+	read_in_turns(store, npointers, per_frame);
+
+	decoded = total_counts().frames_read;
+	read_in_turns(store, npointers, nframes * per_frame);
+	decoded = total_counts().frames_read - decoded;
+	results[0] = Float8GetDatum((double) decoded / npointers / nframes);
+	results[1] = Int64GetDatum(MemoryContextMemAllocated(CurrentMemoryContext, true) - before);
+
+	read_in_turns(store, 1, npointers * per_frame);
+	results[2] = Int64GetDatum(MemoryContextMemAllocated(CurrentMemoryContext, true) - before);
+
+	tuplestore_end(store);
+
+	EXPECT(get_call_result_type(fcinfo, NULL, &desc) == TYPEFUNC_COMPOSITE);
+	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(desc, results, nulls)));
 }

@@ -15,10 +15,36 @@
 
 #include "executor/instrument.h"
 #include "fmgr.h"
+#include "storage/fd.h"
+#include "storage/tempcompress_internal.h"
 #include "test_tempfile.h"
 #include "utils/memutils.h"
 
 static Size peak_allocated = 0;
+
+/*
+ * Is anything charged to the budget, or otherwise left of a spill?
+ */
+PG_FUNCTION_INFO_V1(budget_in_use);
+Datum
+budget_in_use(PG_FUNCTION_ARGS)
+{
+	TempCompressProcess *process = &tempcompress_process;
+
+	PG_RETURN_BOOL(process->allowance != 0 ||
+				   process->write_excess != 0 ||
+				   process->read_excess != 0 ||
+				   !dclist_is_empty(&process->cache) ||
+				   !dlist_is_empty(&process->shared_spills));
+}
+
+/* The amount that counts against temp_file_limit */
+PG_FUNCTION_INFO_V1(temp_bytes_in_use);
+Datum
+temp_bytes_in_use(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(GetTemporaryFilesSize());
+}
 
 PG_FUNCTION_INFO_V1(temp_blocks_written);
 Datum
@@ -31,14 +57,36 @@ PG_FUNCTION_INFO_V1(frames_encoded);
 Datum
 frames_encoded(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(count_frames_encoded());
+	PG_RETURN_INT64(total_counts().frames_written);
 }
 
 PG_FUNCTION_INFO_V1(frames_decoded);
 Datum
 frames_decoded(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(count_frames_decoded());
+	PG_RETURN_INT64(total_counts().frames_read);
+}
+
+PG_FUNCTION_INFO_V1(bytes_encoded);
+Datum
+bytes_encoded(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(total_counts().raw_bytes);
+}
+
+PG_FUNCTION_INFO_V1(bytes_stored);
+Datum
+bytes_stored(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(total_counts().stored_bytes);
+}
+
+static void
+sample_memory(void)
+{
+	Size		allocated = MemoryContextMemAllocated(TopMemoryContext, true);
+
+	peak_allocated = Max(peak_allocated, allocated);
 }
 
 /*
@@ -52,18 +100,19 @@ watch_memory(PG_FUNCTION_ARGS)
 	static uint64 ncalls = 0;
 
 	if (ncalls++ % 1000 == 0)
-	{
-		Size		allocated = MemoryContextMemAllocated(TopMemoryContext, true);
-
-		peak_allocated = Max(peak_allocated, allocated);
-	}
+		sample_memory();
 
 	PG_RETURN_BOOL(true);
 }
 
+/*
+ * Take one more sample, and return the largest.
+ */
 PG_FUNCTION_INFO_V1(peak_memory);
 Datum
 peak_memory(PG_FUNCTION_ARGS)
 {
+	sample_memory();
+
 	PG_RETURN_INT64(peak_allocated);
 }

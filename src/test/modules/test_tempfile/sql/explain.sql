@@ -34,15 +34,17 @@ BEGIN
 END
 $$;
 
-\set query 'SELECT * FROM items ORDER BY k'
+\set query 'SELECT * FROM generate_series(1, 100000)'
 \set formats 'unnest(ARRAY[''text'', ''json'', ''xml'', ''yaml'']) format'
 
--- Nothing is shown without compression, without a spill, or without BUFFERS.
+-- Nothing is shown without compression or without BUFFERS, and in text format
+-- nothing without a spill.
 SET track_io_timing = on;
 SET temp_file_compression = none;
 SELECT compression_lines('FORMAT ' || format, :'query') FROM :formats;
 SET temp_file_compression = :method;
-SELECT compression_lines('FORMAT ' || format, 'TABLE items') FROM :formats;
+SELECT compression_lines('FORMAT text', 'TABLE items');
+SELECT compression_lines('BUFFERS OFF, FORMAT json', :'query');
 SELECT compression_lines('BUFFERS OFF', :'query');
 
 SELECT compression_lines('FORMAT ' || format, :'query') FROM :formats;
@@ -61,14 +63,45 @@ SELECT abs((p->'Temp Raw Bytes')::float8 / size / :raw_blocks - 1) < 0.05 AS raw
 	(p->'Temp Frames'->:'method')::int8 > 0 AS method
 FROM explain_json(:'query') p, CAST(current_setting('block_size') AS int) size;
 
--- A node shows the sum over the workers.
+-- The structured formats have the keys on every node, spilling or not.
+SELECT n->>'Node Type' AS node, (n->'Temp Raw Bytes')::int8 > 0 AS compressed,
+	n ?& ARRAY['Temp Stored Bytes', 'Temp Frames'] AS other_keys
+FROM explain_json(:'query') p,
+	jsonb_path_query(p, 'strict $.** ? (exists (@."Node Type"))') n;
+SELECT format, count(*) FROM :formats,
+	compression_lines('FORMAT ' || format, 'TABLE items LIMIT 1') line
+WHERE line ~ 'Temp.Raw.Bytes' GROUP BY 1 ORDER BY 1;
+
+-- A node shows the sum over the workers, and the top one all that was done.
+CREATE FUNCTION check_sums(query text, OUT loops int, OUT compressed bool,
+	OUT summed bool, OUT gathered bool, OUT complete bool) LANGUAGE plpgsql AS
+$$
+DECLARE
+	before int8 := bytes_encoded();
+	plan jsonb := explain_json(query);
+	total int8 := bytes_encoded() - before;
+	gather jsonb := jsonb_path_query_first(plan,
+		'strict $.** ? (@."Node Type" == "Gather")');
+BEGIN
+	loops := (gather->'Actual Loops')::int;
+	compressed := total > 0;
+	summed := (gather->'Workers Launched')::int = 0 OR total =
+		(SELECT sum(w::int8)
+		 FROM jsonb_path_query(gather, '$.Plans.Workers."Temp Raw Bytes"') w);
+	gathered := (gather->'Temp Raw Bytes')::int8 = total AND
+		(gather->'Plans'->0->'Temp Raw Bytes')::int8 = total;
+	complete := (plan->'Temp Raw Bytes')::int8 = total;
+END
+$$;
 SET max_parallel_workers_per_gather = 2;
 SET parallel_leader_participation = off;
 SET parallel_setup_cost = 0;
 SET parallel_tuple_cost = 0;
 SET min_parallel_table_scan_size = 0;
-SELECT p->>'Node Type' AS node, (p->'Temp Raw Bytes')::int8 > 0 AS compressed,
-	(p->'Workers Launched')::int = 0 OR (p->'Temp Raw Bytes')::int8 =
-		(SELECT sum(w::int8)
-		 FROM jsonb_path_query(p, '$.Plans.Workers."Temp Raw Bytes"') w) AS summed
-FROM explain_json('SELECT * FROM items ORDER BY k') p;
+SET hash_mem_multiplier = 8;
+SET enable_material = off;
+SET enable_mergejoin = off;
+\set join 'SELECT max(a.t || b.t) FROM items a JOIN items b ON a.id = b.k'
+SELECT * FROM check_sums(:'join');
+SELECT * FROM check_sums(format(
+	'SELECT * FROM (VALUES (1), (2)) v LEFT JOIN (%s) s ON true', :'join'));

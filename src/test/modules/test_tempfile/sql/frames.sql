@@ -2,7 +2,10 @@ CREATE EXTENSION test_tempfile;
 
 SELECT test_frames(1);
 
--- Each call needs the allowance that the one before has given back.
-SELECT test_frame_reservations(fail => false);
-SELECT test_frame_reservations(fail => true);
-SELECT test_frame_reservations(fail => false);
+SELECT test_marks(1);
+
+-- The budget is given back, also after an error.
+SELECT test_budget(fail => false);
+SELECT budget_in_use();
+SELECT test_budget(fail => true);
+SELECT budget_in_use();

@@ -1,4 +1,4 @@
--- The simulated query writes 154 MB/s raw, 56 MB/s with lz4 and 22 with zstd.
+-- The simulated query writes 156 MB/s raw, 56 MB/s with lz4 and 22 with zstd.
 CREATE FUNCTION verdict(method text, share float8, slowdown float8) RETURNS text
   RETURN CASE WHEN share > 0.9 AND slowdown < 1.05 THEN method
     ELSE format('%s for %s of frames, slowdown %s', method, share, slowdown) END;
@@ -25,20 +25,31 @@ SELECT method, slowdown < 1.05 FROM simulate(20000, 30);
 SELECT FROM simulate(12000, 1e6);
 SELECT verdict(method, share, slowdown) FROM simulate(1000, 1e6);
 
--- Near temp_file_limit, space matters more than time.
-SELECT method, share > 0.9 FROM simulate(100, 1e6, limit_used => 0.2);
-SELECT method, share > 0.9 FROM simulate(100, 1e6, limit_used => 0.3);
-SELECT method, share > 0.9 FROM simulate(100, 1e6, limit_used => 0.6);
+-- Writes that are slow without ever stalling count as slow.
+SELECT simulation_reset();
+SELECT verdict(method, share, slowdown) FROM simulate(1000, 1e6, write_cost => 30);
 
 -- Long stalls count even if they are far apart.
 SELECT simulation_reset();
 SELECT mode() WITHIN GROUP (ORDER BY method)
   FROM generate_series(1, 20) i, simulate(200, 1e6, hiccup_ms => 2000 + i);
 
+-- Past an eighth of temp_file_limit, every frame gets the best codec.
+SELECT simulation_reset();
+SELECT method, share > 0.9 FROM simulate(100, 1e6, limit_used => 0.12);
+SELECT method, share FROM simulate(100, 1e6, limit_used => 0.13);
+
+-- On disk, lz4 will do while its excess over zstd is within a thirty-second.
+SELECT method, share > 0.9 FROM simulate(100, 1e6, disk_used => 0.03);
+SELECT method, share > 0.9 FROM simulate(100, 1e6, disk_used => 0.06);
+SELECT method, share > 0.9 FROM simulate(100, 1e6, disk_used => 0.07);
+SELECT method, share FROM simulate(100, 1e6, disk_used => 0.13);
+
 -- Make do with the libraries that there are.
 SELECT simulation_reset();
 SELECT verdict(method, share, slowdown) FROM simulate(1000, 1e6, lz4 => false);
 SELECT verdict(method, share, slowdown) FROM simulate(4000, 10, lz4 => false);
 SELECT verdict(method, share, slowdown) FROM simulate(1000, 10, zstd => false);
+SELECT method, share FROM simulate(100, 1e6, disk_used => 0.5, zstd => false);
 SELECT verdict(method, share, slowdown)
   FROM simulate(1000, 10, limit_used => 0.9, lz4 => false, zstd => false);

@@ -33,7 +33,7 @@ $$, max_decodes => 9);
 SELECT check_query('WindowAgg', $$
   SELECT hashtext(t) AS h, hashtext(lead(t, 500) OVER ())
   FROM (SELECT sometimes_long(id, t) AS t FROM items OFFSET 0) s
-$$, max_decodes => 5);
+$$, max_decodes => CASE current_setting('block_size') WHEN '8192' THEN 4 ELSE 5 END);
 
 -- Materialize, rescanned
 SET enable_hashjoin = off;

@@ -15,14 +15,6 @@ use Test::More;
 my $node = start_node('');
 my $gigabyte = 1024**3;
 
-sub with_method
-{
-	my ($method, $sql) = @_;
-
-	return $node->safe_psql('postgres',
-		"SET temp_file_compression = $method; $sql");
-}
-
 sub test_setting
 {
 	my $valid = join(', ', 'none', compression_methods(), 'auto');
@@ -50,16 +42,16 @@ sub test_model
 		"test_buffile_shared(3, $size, frame_size => 32768)",
 		"test_buffile_shared(4, $size, frame_size => 3001)")
 	{
-		my $stored = with_method($method, "SELECT $call");
+		my $stored = with_method($node, $method, "SELECT $call");
 
 		ok($stored > 0 && $stored < 0.7 * $size, "$method: $call")
 		  or diag("stored $stored bytes");
 	}
 
-	# Sizes at and around the ends of a frame and of a group of frames.
+	# Sizes at and around the ends of frames.
 	is( with_method(
-			$method, q(
-			SELECT count(test_buffile_private(n, n * 8192 + d, n % 2 = 1)),
+			$node, $method, q(
+			SELECT count(test_buffile_private(n, n * 8184 + d, n % 2 = 1)),
 				count(test_buffile_shared(n + d, n * 100 + d, 100))
 			FROM unnest(ARRAY[0, 1, 4, 256]) n, generate_series(-1, 1) d
 			WHERE n + d >= 0 OR n > 0)),
@@ -80,7 +72,6 @@ sub test_errors
 		[ $stderr =~ /(?:NOTICE|WARNING):  (.*)/g ],
 		[
 			'cannot overwrite data in a compressed temporary file',
-			'cannot truncate a compressed temporary file',
 			'could not read from temporary file: read only 1 of 2 bytes',
 			'temporary file size exceeds "temp_file_limit" (0kB)',
 			('cannot use temporary file after an earlier error') x 3
@@ -95,16 +86,19 @@ sub test_large
 	my $size = $gigabyte + 1_000_000;
 
 	cmp_ok(
-		with_method($method, "SELECT test_buffile_large($size, true)"),
+		with_method($node, $method, "SELECT test_buffile_large($size, true)"),
 		'<',
 		$size / 100,
 		"$method: positions past 1GB");
 
-	# The size is rounded up to a whole record, of about eight blocks.
+	# The file is a whole number of records.
+	my $record = 8 * block_size($node) + 13;
+	my $noise = $record * int(20_000_000 / $record);
 	cmp_ok(
-		with_method($method, 'SELECT test_buffile_large(20000000, false)'),
-		'<',
-		20_000_000 * 1.002 + 8 * block_size($node),
+		with_method(
+			$node, $method, "SELECT test_buffile_large($noise, false)"),
+		'<=',
+		$noise * 1.001,
 		"$method: incompressible data hardly grows");
 
   SKIP:
@@ -113,8 +107,11 @@ sub test_large
 		  unless large_tests();
 
 		cmp_ok(
-			with_method($method, "SELECT test_buffile_large($size, false)"),
-			'>', $gigabyte, "$method: second segment");
+			with_method(
+				$node, $method, "SELECT test_buffile_large($size, false)"),
+			'>',
+			$gigabyte,
+			"$method: second segment");
 	}
 	return;
 }

@@ -1,8 +1,9 @@
 
 # Copyright (c) 2026, PostgreSQL Global Development Group
 
-# Test temp_file_compression = auto.  What it chooses depends on timing, except
-# near temp_file_limit; the policy itself is tested in policy.sql.
+# Test the promise of temp_file_compression = auto: what completes under the
+# best fixed method in space S completes in 1.2 * S + 1MB.  Nothing here depends
+# on timing.  The choices that are made for time are tested in policy.sql.
 
 use strict;
 use warnings FATAL => 'all';
@@ -10,67 +11,260 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib $FindBin::RealBin;
 
+use File::Temp qw(tempdir);
+use List::Util qw(min sum0);
 use TempFileTest;
 use Test::More;
 
 my $node = start_node(
 	q(
 enable_mergejoin = off
-hash_mem_multiplier = 8
+enable_nestloop = off
 min_parallel_table_scan_size = 0
 parallel_setup_cost = 0
 parallel_tuple_cost = 0
+work_mem = 512kB
+maintenance_work_mem = 1MB
 ));
+my $megabyte = 1024**2;
 
-my $join = 'SELECT a.t, b.t AS u FROM items a JOIN items b ON a.id = b.k';
-my %queries = (
-	'hash join' => [$join],
-	'parallel hash join' => [
-		$join, 'SET max_parallel_workers_per_gather = 2;
-		SET max_parallel_workers = 0;', 0.5
-	],
-	'tuplestore' => ['SELECT t, count(*) OVER () FROM items'],
-	'sort' => ['SELECT * FROM items ORDER BY k'],
-	'hash aggregation' =>
-	  [ 'SELECT t, count(*) FROM items GROUP BY t', 'SET enable_sort = off;' ]);
+# Values of about 64 * n bytes, from the incompressible to the very repetitive.
+my %shapes = (
+	random => q{(SELECT string_agg(sha512(int8send(id * 99 + g)), '')
+		FROM generate_series(1, n) g)},
+	hex => q{(SELECT string_agg(encode(sha256(int8send(id * 99 + g)), 'hex'), '')
+		FROM generate_series(1, n) g)::bytea},
+	words => q{(SELECT string_agg(format('word%s of row %s, ', id * g % 31, g), '')
+		FROM generate_series(1, 3 * n) g)::bytea},
+	repeats => q{repeat(encode(sha256(int8send(id)), 'hex'), n)::bytea},
+	zeroes => q{decode(repeat('00', 64 * n), 'hex')});
 
-foreach my $name (sort keys %queries)
+my $join = 'SELECT sum(hashtext((a.v || b.v)::text)) FROM t a JOIN t b USING (id)';
+my $parallel = 'SET max_parallel_workers_per_gather = 2;';
+my %paths = (
+	'hash join' => $join,
+	'parallel hash join' => "$parallel $join",
+	'tuplestore' =>
+	  'SELECT sum(hashtext(v::text) + n) FROM (SELECT v, count(*) OVER () AS n FROM t) s',
+	'sort' =>
+	  'SELECT sum(hashtext(v::text)) FROM (SELECT v FROM t ORDER BY -id OFFSET 9) s',
+	'parallel sort' => "$parallel
+		SELECT sum(hashtext(v::text)) FROM (SELECT v FROM t ORDER BY -id OFFSET 9) s",
+	'index build' => 'BEGIN; CREATE INDEX ON t (id) INCLUDE (v); ROLLBACK',
+	'hash aggregation' => 'SET enable_sort = off;
+		SELECT sum(hashtext(v::text)) FROM (SELECT DISTINCT id, v FROM t) s');
+
+sub pick
 {
-	my ($query, $settings, $counted) = @{ $queries{$name} };
-	my $sql = ($settings // '')
-	  . "SELECT count(*), sum(hashtext(q::text)) FROM ($query) q";
+	my @choices = @_;
 
-	my (undef, $expected, $log) = $node->psql('postgres',
-		"SET client_min_messages = log; $sql");
-	my $raw = 0;
-	$raw += $_ for $log =~ /, size (\d+)/g;
-	my $limit = int(0.6 * ($counted // 1) * $raw / 1024);
-
-	is( $node->safe_psql(
-			'postgres', "SET temp_file_compression = auto; $sql;
-			SELECT frames_encoded() > 0"),
-		"$expected\nt",
-		"$name: same result");
-
-	my (undef, undef, $error) =
-	  $node->psql('postgres', "SET temp_file_limit = $limit; $sql");
-	like($error, qr/exceeds "temp_file_limit"/, "$name: none exceeds limit");
-	is( $node->safe_psql(
-			'postgres', "SET temp_file_limit = $limit;
-			SET temp_file_compression = auto; $sql"),
-		$expected,
-		"$name: auto stays within it");
+	return $choices[ rand @choices ];
 }
 
-# The functions raise an error if the contents differ from the model.
-is( $node->safe_psql(
-		'postgres', q(
-		SET temp_file_compression = auto;
-		SELECT count(test_buffile_private(seed, 10000000, seed & 1 > 0)),
-			count(test_buffile_shared(seed, 1000000, 3001)),
-			count(test_tapes(seed, seed & 1 > 0, seed & 2 > 0))
-		FROM generate_series(1, 4) seed)),
-	'4|4|4',
-	'files and tapes agree with their models');
+# Make a table whose first rows have one shape, and the rest another.
+sub generate_table
+{
+	my ($size) = @_;
+	my $n = pick(2, 6, 20);
+	my $rows = int($size / (64 * $n + 32));
+	my $first = pick(sort keys %shapes);
+	my $rest = pick(qw(words repeats zeroes));
+	my $change = int($rows * rand(0.3));
 
+	$node->safe_psql(
+		'postgres', "DROP TABLE IF EXISTS t;
+		CREATE UNLOGGED TABLE t (id int8, v bytea STORAGE PLAIN);
+		INSERT INTO t SELECT id,
+			CASE WHEN id <= $change THEN $shapes{$first} ELSE $shapes{$rest} END
+		FROM generate_series(1::int8, $rows) id, (VALUES ($n)) p (n);
+		ANALYZE t");
+
+	return "$change rows of $first, then $rest to $rows";
+}
+
+# Return what a session's last statement returns, or its error.
+sub attempt
+{
+	my ($method, $sql) = @_;
+	my ($status, $output, $error) = $node->psql('postgres',
+		"SET temp_file_compression = $method; SET log_temp_files = -1; $sql");
+
+	return $status ? "failed: $error" : $output;
+}
+
+# Run SQL with each fixed method.  Return its result, and the least space that
+# its files took in all.  No less than its peak, this is exact for most paths.
+sub measure_space
+{
+	my ($sql) = @_;
+	my ($result, @sizes);
+
+	foreach my $method (compression_methods())
+	{
+		# A worker's report of deleting shared files might not reach us.
+		(undef, $result, my $log) = $node->psql(
+			'postgres', "SET temp_file_compression = $method;
+			SET max_parallel_workers = 0; SET client_min_messages = log; $sql");
+		push @sizes, sum0 map { 4096 * int(($_ + 4095) / 4096) } $log =~ /, size (\d+)/g;
+	}
+
+	return ($result, min @sizes);
+}
+
+# Find the least temp_file_limit under which a fixed method completes.
+sub least_limit
+{
+	my ($sql, $high) = @_;
+	my $low = 0;
+
+	while ($high - $low > $megabyte / 8 + $high / 16)
+	{
+		my $middle = ($low + $high) / 2;
+		my $limited = sprintf('SET temp_file_limit = %d; %s', $middle / 1024, $sql);
+
+		if (grep { attempt($_, $limited) !~ /^failed/ } compression_methods())
+		{
+			$high = $middle;
+		}
+		else
+		{
+			$low = $middle;
+		}
+	}
+
+	return $high;
+}
+
+sub promised
+{
+	my ($space) = @_;
+
+	return int(1.2 * $space + $megabyte);
+}
+
+# A spill that has taught the session that compression is useless.
+my $history = "WITH c AS MATERIALIZED (SELECT sha512(int8send(id)) || sha512(int8send(-id))
+	FROM generate_series(1::int8, 8000) id) SELECT FROM c OFFSET 8000;";
+
+sub test_limit
+{
+	my ($name, $sql) = @_;
+
+	# The limit is for one process, so have the leader do all the work.
+	$sql = "SET max_parallel_workers = 0; $sql";
+
+	my ($expected, $space) = measure_space($sql);
+	$space = least_limit($sql, $space) if large_tests();
+	$sql = sprintf('SET temp_file_limit = %d; %s', promised($space) / 1024, $sql);
+
+	is(attempt('auto', "$history $sql"), $expected, "$name: auto is within the limit");
+
+	return attempt('none', $sql) =~ /exceeds "temp_file_limit"/;
+}
+
+# Fill a file system until only so much of it is free, and return the filler.
+sub leave_free
+{
+	my ($directory, $size) = @_;
+	my $filler = File::Temp->new(DIR => $directory);
+
+	binmode($filler);
+	1 while syswrite($filler, "\0" x 65536);
+	die "$directory is too small" if -s $filler < $size;
+	truncate($filler, (-s $filler) - $size) or die "could not truncate: $!";
+
+	return $filler;
+}
+
+sub test_disk
+{
+	my ($name, $sql, $directory) = @_;
+	my ($expected, $space) = measure_space($sql);
+	my $filler = leave_free($directory, promised($space));
+
+	$sql = "SET temp_tablespaces = small; $sql";
+	is(attempt('auto', "$history $sql"), $expected, "$name: auto fits the disk");
+
+	return attempt('none', $sql) =~ /No space left/;
+}
+
+# Four sessions fill one disk in turn, and each takes what it may of the rest.
+sub test_sessions
+{
+	my ($directory) = @_;
+	my $declare = 'DECLARE c CURSOR WITH HOLD FOR TABLE t';
+
+	generate_table(5 * $megabyte);
+
+	my (undef, $space) = measure_space("$declare; CLOSE c");
+	my $filler = leave_free($directory, promised(4 * $space));
+	my @sessions = map { $node->background_psql('postgres') } 1 .. 4;
+	my $rows = $node->safe_psql('postgres', 'SELECT count(*) FROM t');
+
+	# A held cursor would use the default tablespace.
+	$_->query_safe(
+		'SET temp_file_compression = auto; SET temp_tablespaces = small;
+		BEGIN; DECLARE c SCROLL CURSOR FOR SELECT v, count(*) OVER () FROM t; MOVE c'
+	) for @sessions;
+
+	foreach my $session (@sessions)
+	{
+		is($session->query_safe("MOVE FORWARD ALL c;\n\\echo :ROW_COUNT"),
+			$rows - 1, 'one of four sessions on a disk');
+	}
+	$_->quit for @sessions;
+	return;
+}
+
+sub test_messages
+{
+	my ($settings, $reason) = @_;
+	my (undef, undef, $messages) = $node->psql('postgres',
+		"SET temp_file_compression = auto; SET client_min_messages = debug1;
+		$settings; $paths{tuplestore}");
+
+	like(
+		$messages,
+		qr/DEBUG:  temporary file compression changed from \w+ to (lz4|zstd), reason: $reason/,
+		"a change is logged with the reason \"$reason\"");
+	return;
+}
+
+my $directory = small_filesystem();
+if ($directory)
+{
+	my $location = tempdir(DIR => $directory, CLEANUP => 1);
+
+	$node->safe_psql('postgres', "CREATE TABLESPACE small LOCATION '$location'");
+}
+
+my ($cases, $limited, $filled) = (0, 0, 0);
+
+srand(1);
+foreach my $round (1 .. (large_tests() ? 12 : 1))
+{
+	my $table;
+
+	foreach my $path (sort keys %paths)
+	{
+		$table = generate_table(5 * $megabyte) if large_tests() || !$table;
+
+		$cases++;
+		$limited += test_limit("$path, $table", $paths{$path});
+		$filled += test_disk("$path, $table", $paths{$path}, $directory) if $directory;
+	}
+}
+cmp_ok($limited, '>', $cases / 2, 'most of the limits stop uncompressed files');
+test_messages("SET temp_file_limit = '4MB'", 'limit');
+
+SKIP:
+{
+	skip 'PG_TEST_SMALL_FILESYSTEM is not set', 1 unless $directory;
+
+	cmp_ok($filled, '>', $cases / 2, 'most of the disks stop uncompressed files');
+	test_messages('SET temp_tablespaces = small', 'disk');
+	test_sessions($directory);
+}
+
+$node->stop;
 done_testing();

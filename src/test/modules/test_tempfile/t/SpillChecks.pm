@@ -17,9 +17,13 @@ use Test::More;
 
 our @EXPORT = qw(
   check_space
+  check_growth
+  check_repeatable
   check_memory
   check_damage
 );
+
+my $turn = 0;
 
 # Run SQL, and return its output and the size of its temporary files.
 sub measure_space
@@ -70,7 +74,9 @@ sub check_space
 
 	foreach my $method (compression_methods())
 	{
-		my ($result, $stored) = measure_space($node, "$name, $method",
+		my ($result, $stored) = measure_space(
+			$node,
+			"$name, $method",
 			sprintf($sql, $method, $limit));
 
 		is($result, $expected, "$name, $method: same result within limit");
@@ -80,36 +86,99 @@ sub check_space
 
 	# These come last, and are followed by a restart, because there is no
 	# telling when a failed session reports its statistics.
-	ok($exceeds->($_, $limits{$_}), "$name, $_: limit applies to stored bytes")
+	ok($exceeds->($_, $limits{$_}),
+		"$name, $_: limit applies to stored bytes")
 	  for sort keys %limits;
 	$node->restart;
 	return;
 }
 
-# Check the memory that SQL needs.  It must call watch_memory() as it goes.
+# Check that SQL, which spills incompressible rows, needs no more than 0.1% of
+# additional space.
+sub check_growth
+{
+	my ($node, $name, $sql) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	my ($expected, $raw) = measure_space($node, "$name, none", $sql);
+	cmp_ok($raw, '>', 4_000_000, "$name: noise spills");
+
+	foreach my $method (compression_methods())
+	{
+		my ($result, $stored) = measure_space(
+			$node,
+			"$name, $method",
+			"SET temp_file_compression = $method; $sql");
+
+		is($result, $expected, "$name, $method: same noise");
+		cmp_ok(
+			$stored, '<=',
+			1.001 * $raw,
+			"$name, $method: noise hardly grows");
+	}
+	return;
+}
+
+# Check that a query stores as many bytes in a new session as after other
+# spills, of rows that have the same length.
+sub check_repeatable
+{
+	my ($node, $name, $query) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	my $measure = "SELECT bytes_stored() AS before \\gset
+		SELECT FROM ($query OFFSET 0) q WHERE q IS NULL;
+		SELECT bytes_stored() - :before;";
+
+	foreach my $method (compression_methods())
+	{
+		my ($first, $second) = split(
+			/\n/,
+			with_method(
+				$node, $method, "$measure
+				WITH items AS NOT MATERIALIZED
+					(SELECT id, k, encode(random_bytes(id, 64), 'hex') AS t FROM items)
+				SELECT FROM ($query OFFSET 0) q WHERE q IS NULL;
+				$measure"));
+
+		ok($first > 0 && $second == $first, "$name, $method: same bytes")
+		  or diag("$first bytes, then $second");
+	}
+	return;
+}
+
+# Check the memory that SQL needs.  It must call watch_memory() as it goes, or
+# leave its cursors open.  Returns its output without compression, followed by
+# pairs of a method and the output with that.
 sub check_memory
 {
 	my ($node, $name, $sql) = @_;
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 
 	my $measure = sub {
-		my $output = $node->safe_psql('postgres',
+		my $output = $node->safe_psql(
+			'postgres',
 			"SET temp_file_compression = $_[0]; SET log_temp_files = -1;
 			 $sql; SELECT frames_encoded(), peak_memory()");
 		return $output =~ /(.*?)(\d+)\|(\d+)\z/s;
 	};
 	my ($output, undef, $plain) = $measure->('none');
 	my $slack = 512 * max(block_size($node), 8192);
+	my @methods = compression_methods();
+	my %outputs;
 
-	foreach my $method (compression_methods())
+	# Memory contexts see little of the method, so they can take turns.
+	@methods = $methods[ $turn++ % @methods ] unless large_tests();
+
+	foreach my $method (@methods)
 	{
-		my (undef, $frames, $peak) = $measure->($method);
+		($outputs{$method}, my $frames, my $peak) = $measure->($method);
 
-		ok( $frames > 0 && $peak > 0 && $peak <= 1.25 * $plain + $slack,
-			"$name, $method: memory"
-		) or diag("$frames frames; $peak bytes, against $plain without");
+		ok($frames > 0 && $peak > 0 && $peak <= 1.25 * $plain + $slack,
+			"$name, $method: memory")
+		  or diag("$frames frames; $peak bytes, against $plain without");
 	}
-	return $output;
+	return ($output, %outputs);
 }
 
 sub temp_files
@@ -117,7 +186,8 @@ sub temp_files
 	my ($node) = @_;
 	my @files;
 
-	find(sub { push @files, $File::Find::name if -f },
+	find(
+		sub { push @files, $File::Find::name if -f },
 		$node->data_dir . '/base/pgsql_tmp');
 	return @files;
 }

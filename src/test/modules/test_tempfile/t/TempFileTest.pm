@@ -7,8 +7,10 @@ package TempFileTest;
 
 use strict;
 use warnings FATAL => 'all';
+use feature 'state';
 
 use Exporter 'import';
+use Fcntl qw(:flock);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -17,7 +19,11 @@ our @EXPORT = qw(
   start_node
   block_size
   compression_methods
+  all_methods
+  injection_points
   large_tests
+  small_filesystem
+  with_method
 );
 
 # The methods that this build has.
@@ -26,10 +32,34 @@ sub compression_methods
 	return grep { check_pg_config("#define USE_\U$_\E 1") } qw(lz4 zstd);
 }
 
+# All values of the setting that make frames.
+sub all_methods
+{
+	return (compression_methods(), 'auto');
+}
+
+sub injection_points
+{
+	return ($ENV{enable_injection_points} // '') eq 'yes';
+}
+
 # Are the tests that take much time or space wanted?
 sub large_tests
 {
 	return scalar(($ENV{PG_TEST_EXTRA} // '') =~ /\btempfile_large\b/);
+}
+
+# Return the directory that PG_TEST_SMALL_FILESYSTEM names, if any.  The caller
+# has its file system to itself until it exits.
+sub small_filesystem
+{
+	state $lock;
+	my $directory = $ENV{PG_TEST_SMALL_FILESYSTEM} or return;
+
+	open($lock, '<', $directory) or die "could not open $directory: $!";
+	flock($lock, LOCK_EX) or die "could not lock $directory: $!";
+
+	return $directory;
 }
 
 # Start a server with additional settings.  If there is nothing to compress
@@ -55,6 +85,16 @@ $settings));
 	$node->safe_psql('postgres', 'CREATE EXTENSION test_tempfile');
 
 	return $node;
+}
+
+# Run SQL in a new session that uses the method, and return its output.
+sub with_method
+{
+	my ($node, $method, $sql) = @_;
+
+	return $node->safe_psql(
+		'postgres',
+		"SET temp_file_compression = $method; $sql");
 }
 
 # The sizes of frames and of all buffers follow from this.

@@ -27,7 +27,6 @@ our @EXPORT = qw(
 # settings	SQL to run first
 # command	SQL that returns one value, which sums up the result
 # expected	that value
-# tapes		true if it uses logical tapes
 # workers	true if it starts parallel workers, and so is slow and never quite
 #			the same twice
 sub create_workloads
@@ -43,8 +42,9 @@ sub create_workloads
 		'postgres', qq(
 		CREATE TABLE sample WITH (parallel_workers = 2) AS
 			SELECT id, id * 7919 % $rows AS k, t FROM items WHERE id < $rows;
-		ANALYZE sample;
-
+		ANALYZE sample));
+	$node->safe_psql(
+		'postgres', qq(
 		CREATE FUNCTION index_sample() RETURNS text LANGUAGE plpgsql
 			SET enable_seqscan = off SET enable_sort = off AS
 		\$\$
@@ -100,19 +100,16 @@ sub create_workloads
 			name => 'sort',
 			node => 'Sort',
 			command => q(SELECT hashtext(string_agg(t, ''))
-				FROM (SELECT t FROM sample ORDER BY k) s),
-			tapes => 1
+				FROM (SELECT t FROM sample ORDER BY k) s)
 		},
 		{
 			name => 'sort, random access',
 			command => qq(SELECT scroll('SELECT * FROM sample
-				WHERE id < $rows / 2 ORDER BY k')),
-			tapes => 1
+				WHERE id < $rows / 2 ORDER BY k'))
 		},
 		{
 			name => 'parallel index build',
 			command => 'SELECT index_sample()',
-			tapes => 1,
 			workers => 1
 		},
 		{
@@ -120,20 +117,18 @@ sub create_workloads
 			node => 'Hashed Aggregate',
 			settings => 'SET enable_sort = off;',
 			command => 'SELECT sum(hashtext(t || n)) FROM
-				(SELECT t, sum(id) AS n FROM sample GROUP BY t) s',
-			tapes => 1
+				(SELECT t, sum(id) AS n FROM sample GROUP BY t) s'
 		},
 
 		# These raise an error if they read anything but what they wrote.
 		{
 			name => 'tapes with short frames',
 			command => 'SELECT test_worker_tapes(1)',
-			expected => '',
-			tapes => 1
+			expected => ''
 		},
 		{
-			name => 'file with several directories',
-			command => 'SELECT test_buffile_shared(1, 2600, 10) IS NOT NULL',
+			name => 'shared file with tiny frames',
+			command => 'SELECT test_buffile_shared(1, 600, 10) IS NOT NULL',
 			expected => 'true'
 		},
 		{

@@ -1,0 +1,50 @@
+"""The structs in stock PostgreSQL's installed headers keep their layout."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from subprocess import PIPE, STDOUT
+from tempfile import TemporaryDirectory
+
+from tooling.build import Build
+from tooling.errors import UserError
+from tooling.interrupt import cleanup_stack
+from tooling.packages import ensure_packages
+from tooling.process import decode, run, start
+
+_INCLUDE = Path("src/include")
+_BROKEN = re.compile(r"^Unreachable types summary:.* [1-9]\d* (removed|changed)", re.MULTILINE)
+
+
+def check(build: Build) -> None:
+    """Compare the types of every header that the series changes, before and after."""
+    changed = {Path(diff.path) for patch in build.series for diff in patch.files}
+    headers = sorted(
+        path.relative_to(_INCLUDE)
+        for path in changed
+        if path.is_relative_to(_INCLUDE) and path.suffix == ".h"
+        if (build.upstream / path).exists()
+    )
+    compare(headers, build.upstream / _INCLUDE, build.source / _INCLUDE, build.pg / _INCLUDE)
+
+
+def compare(headers: Sequence[Path], before: Path, after: Path, generated: Path) -> None:
+    """Fail if a type that the headers define, or bring in, is gone or laid out differently."""
+    ensure_packages(["abigail-tools"])
+    text = "".join(f'#include "{header}"\n' for header in ("postgres.h", *headers))
+    with TemporaryDirectory() as scratch, cleanup_stack() as stack:
+        source = Path(scratch) / "types.c"
+        source.write_text(text + "int anchor;\n")
+        libraries = [Path(scratch) / name for name in ("before.so", "after.so")]
+        for include, library in zip((before, after), libraries):
+            options = ["-g", "-fno-eliminate-unused-debug-types", "-shared", "-D_GNU_SOURCE"]
+            run(["cc", *options, f"-I{include}", f"-I{generated}", source, "-o", library])
+        abidiff = start(
+            stack, ["abidiff", "--non-reachable-types", *libraries], stdout=PIPE, stderr=STDOUT
+        )
+        report = decode(abidiff.communicate()[0])
+    # Its status is a set of bits.  The lowest is for failure; the others include added types.
+    if abidiff.returncode & 1 or _BROKEN.search(report):
+        raise UserError(f"abidiff objects:\n{report}")

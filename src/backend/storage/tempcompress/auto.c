@@ -1,0 +1,323 @@
+/*-------------------------------------------------------------------------
+ *
+ * auto.c
+ *	  The measurements behind temp_file_compression = auto.
+ *
+ * This tells policy.c how slow the storage is, how much room there is, and
+ * what the codecs achieve, and encodes frames as it is told in return.
+ *
+ * Portions Copyright (c) 1996-2026, PostgreSQL Global Development Group
+ * Portions Copyright (c) 1994, Regents of the University of California
+ *
+ * IDENTIFICATION
+ *	  src/backend/storage/tempcompress/auto.c
+ *
+ *-------------------------------------------------------------------------
+ */
+
+#include "postgres.h"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+#ifndef WIN32
+#include <sys/statvfs.h>
+#endif
+
+#include "access/parallel.h"
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "nodes/pg_list.h"
+#include "storage/fd.h"
+#include "storage/tempcompress_internal.h"
+#include "utils/guc.h"
+
+/* A transfer that takes this many nanoseconds may have lost the CPU. */
+#define SLOW_TRANSFER		100000
+
+/* To tell, we need a count of context switches that is no older than this. */
+#define SWITCHES_MAX_AGE	500000
+
+/* After this many seconds without a transfer, what we knew is out of date. */
+#define MAX_QUIET_SECONDS	60
+
+/* We look at free space again after storing this fraction of it. */
+#define RECHECK_FRACTION	1024
+
+static TempCompressProcess *const process = &tempcompress_process;
+
+static int64
+nanoseconds_between(instr_time start, instr_time end)
+{
+	INSTR_TIME_SUBTRACT(end, start);
+
+	return INSTR_TIME_GET_NANOSEC(end);
+}
+
+/*
+ * Return whether the process has been preempted, and has not slept, since the
+ * last call.  Where context switches are not counted, that is never.
+ */
+static bool
+was_only_preempted(instr_time now)
+{
+	bool		result = false;
+#ifndef WIN32
+	struct rusage usage;
+
+	if (getrusage(RUSAGE_SELF, &usage) == 0)
+	{
+		result = usage.ru_nivcsw > process->involuntary_switches &&
+			usage.ru_nvcsw == process->voluntary_switches;
+		process->involuntary_switches = usage.ru_nivcsw;
+		process->voluntary_switches = usage.ru_nvcsw;
+	}
+#endif
+	process->switches_time = now;
+
+	return result;
+}
+
+/*
+ * Call this before a read or write, and pass the result to the next function.
+ */
+instr_time
+tempcompress_auto_begin_transfer(void)
+{
+	instr_time	now;
+	int64		age;
+
+	INSTR_TIME_SET_CURRENT(now);
+	age = nanoseconds_between(process->switches_time, now);
+
+	if (age > MAX_QUIET_SECONDS * NS_PER_S)
+		memset(&process->load, 0, sizeof(process->load));
+	if (age > SWITCHES_MAX_AGE)
+		was_only_preempted(now);
+
+	return now;
+}
+
+/*
+ * A transfer can be slow because of the storage, or because another process
+ * took the CPU.  Compressing helps with the first and makes the second worse,
+ * so the second is ignored.  Time in which we did not even sleep does count:
+ * the kernel may have spent it reclaiming memory for our data.
+ */
+void
+tempcompress_auto_end_transfer(instr_time start, size_t bytes)
+{
+	instr_time	now;
+	int64		time;
+
+	INSTR_TIME_SET_CURRENT(now);
+	time = nanoseconds_between(start, now);
+
+	if (time <= SLOW_TRANSFER || !was_only_preempted(now))
+		tempcompress_policy_note_transfer(&process->load, bytes, time);
+}
+
+/*
+ * Return the bytes that are free on the file system of a file, or -1.
+ */
+static int64
+get_free_space(const char *path)
+{
+#ifndef WIN32
+	struct statvfs info;
+
+	/* A file system without a limit has no blocks at all. */
+	if (statvfs(path, &info) != 0 || info.f_blocks == 0)
+		return -1;
+	return (int64) info.f_bavail * info.f_frsize;
+#else
+	char		directory[MAXPGPATH];
+	ULARGE_INTEGER available;
+
+	strlcpy(directory, path, sizeof(directory));
+	get_parent_directory(directory);
+	if (!GetDiskFreeSpaceEx(directory, &available, NULL, NULL))
+		return -1;
+	return available.QuadPart;
+#endif
+}
+
+/*
+ * Return our record of the file system of a file, or NULL.
+ */
+static TempCompressDisk *
+find_disk(const char *path)
+{
+	struct stat st;
+	TempCompressDisk *disk;
+	MemoryContext oldcontext;
+
+	if (stat(path, &st) != 0)
+		return NULL;
+
+	foreach_ptr(TempCompressDisk, known, process->disks)
+	{
+		if (known->device == st.st_dev)
+			return known;
+	}
+
+	oldcontext = MemoryContextSwitchTo(process->context);
+	disk = palloc0_object(TempCompressDisk);
+	disk->device = st.st_dev;
+	process->disks = lappend(process->disks, disk);
+	MemoryContextSwitchTo(oldcontext);
+
+	return disk;
+}
+
+/*
+ * Return the fraction of the free space that has gone since we began to spill,
+ * on the file system where a stream is about to store up to "len" bytes.
+ *
+ * It does not matter who took it.  That way the processes that spill at one
+ * time have a single share between them.
+ */
+static double
+measure_disk(TempCompressStream *stream, size_t len)
+{
+	int64		offset = stream->stored_size;
+	const char *path = stream->storage->locate(stream, &offset);
+	int64		held = GetTemporaryFilesSize() + len;
+	TempCompressDisk *disk;
+
+	if (path != stream->disk_path)
+	{
+		stream->disk = find_disk(path);
+		stream->disk_path = path;
+	}
+	disk = stream->disk;
+	if (disk == NULL)
+		return 0;
+
+	/* A new statement starts afresh.  We still count what earlier ones hold. */
+	if (process->disks_statement != GetCurrentStatementStartTimestamp() &&
+		process->lasting_spills == 0)
+	{
+		process->disks_statement = GetCurrentStatementStartTimestamp();
+		foreach_ptr(TempCompressDisk, known, process->disks)
+			known->most_free = known->recheck = 0;
+	}
+
+	disk->recheck -= len;
+	if (disk->recheck < 0 || !stream->spill->disk_checked)
+	{
+		disk->free = get_free_space(path);
+		disk->most_free = Max(disk->most_free, disk->free);
+		disk->recheck = disk->free < 0 ? PG_INT32_MAX : disk->free / RECHECK_FRACTION;
+		stream->spill->disk_checked = true;
+	}
+	if (disk->free < 0)
+		return 0;
+
+	/*
+	 * Workers can start one after the other, each unaware of what the rest
+	 * hold.  Let all that there can be have two shares.
+	 */
+	if (IsParallelWorker())
+		held *= Max(max_parallel_workers / 2, 1);
+
+	return (double) Max(disk->most_free - disk->free, held) / (disk->most_free + 1);
+}
+
+/*
+ * Like tempcompress_encode(), with the method that is best for now.
+ */
+size_t
+tempcompress_auto_encode(TempCompressStream *stream, const char *data, size_t len,
+						 char *frame)
+{
+	static const char *const reasons[] = {
+		[TEMPCOMPRESS_FOR_TIME] = "time",
+		[TEMPCOMPRESS_FOR_LIMIT] = "limit",
+		[TEMPCOMPRESS_FOR_DISK] = "disk",
+	};
+	TempCompressSpill *spill = stream->spill;
+	TempCompressConditions conditions = {
+		.have_lz4 = tempcompress_method_supported(TEMP_COMPRESSION_LZ4),
+		.have_zstd = tempcompress_method_supported(TEMP_COMPRESSION_ZSTD),
+		.price = process->load.price,
+		.disk_used = measure_disk(stream, len),
+	};
+	TempCompressChoice choice;
+	size_t		stored_len = 0;
+	int64		time = 0;
+
+	if (temp_file_limit >= 0 && !stream->storage->unlimited)
+		conditions.limit_used = (GetTemporaryFilesSize() + len) / (temp_file_limit * 1024.0 + 1);
+
+	choice = tempcompress_policy_choose(&conditions, spill->yields);
+
+	if (choice.method != spill->choice.method || choice.reason != spill->choice.reason)
+		ereport(DEBUG1,
+				errmsg_internal("temporary file compression changed from %s to %s, reason: %s",
+								tempcompress_method_name(spill->choice.method),
+								tempcompress_method_name(choice.method),
+								reasons[choice.reason]),
+				errdetail_internal("Storage takes %.1f ns a byte; %.1f%% of temp_file_limit and %.1f%% of the free space are used.",
+								   conditions.price,
+								   100 * conditions.limit_used, 100 * conditions.disk_used));
+	spill->choice = choice;
+
+	/* Giving up on the data is for the policy to decide, so we never skip. */
+	if (choice.next != TEMP_COMPRESSION_NONE)
+	{
+		TempCompressRecipe *recipe = &spill->encoder.recipes[choice.next];
+		instr_time	start;
+		instr_time	end;
+
+		if (choice.search)
+			tempcompress_recipe_review(recipe, choice.next, data, len, frame);
+
+		INSTR_TIME_SET_CURRENT(start);
+		if (choice.search)
+			stored_len = tempcompress_recipe_follow(recipe, choice.next, data, len, frame);
+		else
+			stored_len = tempcompress_frame_compress(choice.next, data, len, frame);
+		INSTR_TIME_SET_CURRENT(end);
+		time = nanoseconds_between(start, end);
+	}
+
+	tempcompress_policy_note_frame(spill->yields, choice.next, len,
+								   stored_len > 0 ? stored_len : len, time);
+
+	return stored_len;
+}
+
+static void
+lasting_spill_cleanup(void *arg)
+{
+	process->lasting_spills--;
+}
+
+/*
+ * Like tempcompress_spill_share(), for replication.
+ *
+ * Statements mean nothing there: a walsender runs one for weeks, and an apply
+ * worker one for each message.  So free space is measured from the creation of
+ * this spill, for as long as it lasts.
+ */
+TempCompressSpill *
+tempcompress_spill_share_lasting(MemoryContext parent)
+{
+	bool		existed = tempcompress_spill_find(parent) != NULL;
+	TempCompressSpill *spill = tempcompress_spill_share(parent);
+
+	if (!existed)
+	{
+		MemoryContextCallback *callback;
+
+		callback = MemoryContextAllocZero(spill->context, sizeof(MemoryContextCallback));
+		callback->func = lasting_spill_cleanup;
+		MemoryContextRegisterResetCallback(spill->context, callback);
+		process->lasting_spills++;
+
+		foreach_ptr(TempCompressDisk, known, process->disks)
+			known->most_free = known->recheck = 0;
+	}
+
+	return spill;
+}

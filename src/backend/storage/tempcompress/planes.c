@@ -1,0 +1,351 @@
+/*-------------------------------------------------------------------------
+ *
+ * planes.c
+ *	  Byte planes, a form of rows that is quick to compress.
+ *
+ * Temporary files hold rows, and the leading bytes of rows line up: first the
+ * header, then the columns, as far as the first null or value of varying
+ * length.  A general-purpose codec sees that badly, as a short match and a
+ * few literals over and over.  So we take the first "width" bytes of each
+ * row, and transpose them into planes: plane j is byte j of every row.  The
+ * planes are packed by planes_pack.c.  All other bytes, the "rest", keep
+ * their order.
+ *
+ * Nobody tells us where the rows are.  All our callers put a 32-bit length
+ * word at the start of a row, and some put another word (a hash value, or a
+ * copy of the length) between rows, so we look for a chain of length words.
+ * If we find one where none was meant, no harm is done: splitting and joining
+ * are inverses for any data in which the chain holds.
+ *
+ * Portions Copyright (c) 1996-2026, PostgreSQL Global Development Group
+ * Portions Copyright (c) 1994, Regents of the University of California
+ *
+ * IDENTIFICATION
+ *	  src/backend/storage/tempcompress/planes.c
+ *
+ *-------------------------------------------------------------------------
+ */
+
+#include "postgres.h"
+
+#include "storage/tempcompress_internal.h"
+#include "storage/tempcompress_simd.h"
+
+/* With fewer rows than this, planes are too short to pack well. */
+#define MIN_ROWS		16
+
+/* The length of the word that may come between rows. */
+#define LEAD_SIZE		((int) sizeof(uint32))
+
+/* So many varying planes in a row are more than an integer column. */
+#define MIN_STRING_PLANES	7
+
+/* This comes before the packed planes. */
+typedef struct TempCompressPlanes
+{
+	uint32		first;			/* offset of the first row */
+	uint32		count;			/* number of rows */
+	uint16		width;			/* number of planes */
+	uint16		lead;			/* 0 or LEAD_SIZE */
+} TempCompressPlanes;
+
+/* Planes in their unpacked form. */
+typedef struct TempCompressMatrix
+{
+	uint8	   *data;
+	size_t		stride;			/* distance from one plane to the next */
+	uint32		lines[PLANE_BLOCK]; /* multiples of stride */
+} TempCompressMatrix;
+
+/* Get space for TempCompressRows.starts, and its padding, for "len" bytes of data. */
+static uint32 *
+get_starts(size_t len)
+{
+	return tempcompress_scratch(TEMPCOMPRESS_SCRATCH_STARTS,
+								(len / TEMPCOMPRESS_PLANES_MIN_WIDTH + PLANE_BLOCK + 1) *
+								sizeof(uint32));
+}
+
+/*
+ * Get space for planes.  Each is padded to a multiple of PLANE_BLOCK, and has
+ * room before it for tempcompress_planes_pack().
+ */
+static void
+get_matrix(TempCompressMatrix *matrix, int nplanes, int count)
+{
+	matrix->stride = PLANE_BLOCK + TYPEALIGN(PLANE_BLOCK, count);
+	matrix->data = tempcompress_scratch(TEMPCOMPRESS_SCRATCH_MATRIX,
+										TYPEALIGN(PLANE_BLOCK, nplanes) * matrix->stride);
+	matrix->data += PLANE_BLOCK;
+	for (int i = 0; i < PLANE_BLOCK; i++)
+		matrix->lines[i] = i * matrix->stride;
+}
+
+/*
+ * Follow length words from the one at "pos", for as long as they make sense,
+ * and fill in *rows.
+ *
+ * The first row is left out.  It may lack its lead, or be an accident that
+ * happens to end where a real row begins.  Rows too near the end for a whole
+ * block to be loaded from them are left out too.
+ */
+static void
+follow_rows(const char *data, size_t len, size_t pos, int lead, TempCompressRows *rows)
+{
+	size_t		shortest = TEMPCOMPRESS_PLANES_MAX_WIDTH;
+	int			count = -1;
+
+	for (;;)
+	{
+		uint32		word;
+
+		memcpy(&word, data + pos, sizeof(word));
+		if (word < (uint32) (TEMPCOMPRESS_PLANES_MIN_WIDTH - lead) ||
+			(uint64) pos + word + PLANE_BLOCK > len)
+			break;
+
+		if (count >= 0)
+			shortest = Min(shortest, word + lead);
+		pos += word + lead;
+		rows->starts[++count] = pos - lead;
+	}
+
+	rows->count = count;
+	rows->lead = lead;
+	rows->max_width = shortest;
+}
+
+/*
+ * Look for a chain of rows that covers at least half of the data.
+ */
+bool
+tempcompress_planes_find_rows(const char *data, size_t len, TempCompressRows *rows)
+{
+	/* Data that is full of short chains must not make us quadratic. */
+	int64		budget = len / 4;
+
+	if (len < MIN_ROWS * TEMPCOMPRESS_PLANES_MIN_WIDTH)
+		return false;
+
+	rows->starts = get_starts(len);
+	for (size_t pos = 0; pos < len / MIN_ROWS && budget > 0; pos++)
+	{
+		for (int lead = 0; lead <= LEAD_SIZE; lead += LEAD_SIZE)
+		{
+			follow_rows(data, len, pos, lead, rows);
+			if (rows->count >= MIN_ROWS &&
+				rows->starts[rows->count] - rows->starts[0] >= len / 2)
+				return true;
+			budget -= rows->count + 1;
+		}
+	}
+
+	return false;
+}
+
+/*
+ * Make planes of PLANE_BLOCK bytes of each row, from "column" on.  They are
+ * padded with copies of the last row.
+ */
+static void
+gather_block(const char *data, const TempCompressRows *rows, int column,
+			 const TempCompressMatrix *matrix)
+{
+	const uint8 *src = (const uint8 *) data + column;
+	uint32		last[PLANE_BLOCK];
+	int			row;
+
+	for (row = 0; row + PLANE_BLOCK < rows->count; row += PLANE_BLOCK)
+		plane_transpose(src, rows->starts + row, matrix->data + row, matrix->lines);
+
+	for (int i = 0; i < PLANE_BLOCK; i++)
+		last[i] = rows->starts[Min(row + i, rows->count - 1)];
+	plane_transpose(src, last, matrix->data + row, matrix->lines);
+}
+
+/*
+ * Return the widths that are worth trying, in increasing order, and their
+ * number.
+ *
+ * A long stretch of planes that all vary is either a string, or the place
+ * where the columns stop lining up.  In both cases a codec might find matches
+ * that planes would hide, so it may be best to stop short of it.
+ */
+int
+tempcompress_planes_suggest_widths(const char *data, const TempCompressRows *rows, int *widths)
+{
+	TempCompressMatrix matrix;
+	int			nwidths = 0;
+	int			nvarying = 0;
+
+	get_matrix(&matrix, PLANE_BLOCK, rows->count);
+
+	for (int j = 0; j < rows->max_width; j++)
+	{
+		const uint8 *plane = matrix.data + matrix.lines[j % PLANE_BLOCK];
+
+		if (j % PLANE_BLOCK == 0)
+			gather_block(data, rows, j, &matrix);
+
+		if (j < TEMPCOMPRESS_PLANES_MIN_WIDTH ||
+			memcmp(plane, plane + 1, rows->count - 1) == 0)
+			nvarying = 0;
+		else if (++nvarying == MIN_STRING_PLANES)
+		{
+			/* If there are too many, keep the first ones and the last. */
+			nwidths = Min(nwidths, TEMPCOMPRESS_PLANES_MAX_SUGGESTIONS - 2);
+			widths[nwidths++] = j + 1 - nvarying;
+		}
+	}
+	widths[nwidths++] = rows->max_width;
+
+	return nwidths;
+}
+
+/*
+ * Split data into packed planes and the rest.  Returns the length of the
+ * planes, for which there must be TEMPCOMPRESS_PLANES_BOUND(len) bytes of space.
+ */
+size_t
+tempcompress_planes_split(const char *data, size_t len, const TempCompressRows *rows, int width,
+						  char *planes, char *rest, size_t *rest_len)
+{
+	TempCompressPlanes header = {rows->starts[0], rows->count, width, rows->lead};
+	uint8	   *out = (uint8 *) planes + sizeof(header);
+	TempCompressMatrix matrix;
+	size_t		from = 0;
+
+	Assert(width >= TEMPCOMPRESS_PLANES_MIN_WIDTH && width <= rows->max_width);
+
+	memcpy(planes, &header, sizeof(header));
+
+	get_matrix(&matrix, PLANE_BLOCK, rows->count);
+	for (int j = 0; j < width; j++)
+	{
+		if (j % PLANE_BLOCK == 0)
+			gather_block(data, rows, j, &matrix);
+		out = tempcompress_planes_pack(matrix.data + matrix.lines[j % PLANE_BLOCK],
+									   rows->count, out);
+	}
+
+	*rest_len = len - (size_t) rows->count * width;
+	for (int i = 0; i < rows->count; i++)
+	{
+		size_t		n = rows->starts[i] - from;
+
+		if (n > 0)
+			memcpy(rest, data + from, n);
+		rest += n;
+		from = rows->starts[i] + width;
+	}
+	memcpy(rest, data + from, len - from);
+
+	return out - (uint8 *) planes;
+}
+
+/*
+ * Work out where the rows go from the planes that hold their length words,
+ * and check that they make sense.  starts[] is padded with the last row.
+ */
+static bool
+place_rows(const TempCompressPlanes *header, const TempCompressMatrix *matrix, size_t len,
+		   uint32 *starts)
+{
+	const uint8 *lengths = matrix->data + header->lead * matrix->stride;
+	uint64		pos = header->first;
+
+	for (uint32 i = 0; i < header->count; i++)
+	{
+		uint32		b0 = lengths[i];
+		uint32		b1 = lengths[i + matrix->lines[1]];
+		uint32		b2 = lengths[i + matrix->lines[2]];
+		uint32		b3 = lengths[i + matrix->lines[3]];
+#ifdef WORDS_BIGENDIAN
+		uint64		row_len = b0 << 24 | b1 << 16 | b2 << 8 | b3;
+#else
+		uint64		row_len = b3 << 24 | b2 << 16 | b1 << 8 | b0;
+#endif
+
+		row_len += header->lead;
+		if (row_len < header->width)
+			return false;
+		starts[i] = pos;
+		pos += row_len;
+	}
+	for (int i = 0; i < PLANE_BLOCK; i++)
+		starts[header->count + i] = starts[header->count - 1];
+
+	return pos + PLANE_BLOCK <= len;
+}
+
+/*
+ * The inverse of tempcompress_planes_split().  Returns the length of the data, or -1
+ * if the input is invalid or makes more than "capacity" bytes.  This is safe
+ * on any input, given TEMPCOMPRESS_PLANES_SLACK bytes after the planes.
+ */
+ssize_t
+tempcompress_planes_join(const char *planes, size_t planes_len,
+						 const char *rest, size_t rest_len, char *data, size_t capacity)
+{
+	const uint8 *in = (const uint8 *) planes + sizeof(TempCompressPlanes);
+	const uint8 *end = (const uint8 *) planes + planes_len;
+	TempCompressPlanes header;
+	TempCompressMatrix matrix;
+	uint32	   *starts;
+	uint64		len;
+	size_t		to = 0;
+
+	if (planes_len < sizeof(header))
+		return -1;
+	memcpy(&header, planes, sizeof(header));
+
+	len = (uint64) header.count * header.width + rest_len;
+	if (header.count < MIN_ROWS || len > capacity ||
+		header.width < TEMPCOMPRESS_PLANES_MIN_WIDTH ||
+		header.width > TEMPCOMPRESS_PLANES_MAX_WIDTH ||
+		(header.lead != 0 && header.lead != LEAD_SIZE))
+		return -1;
+
+	get_matrix(&matrix, header.width, header.count);
+	for (int j = 0; j < header.width && in != NULL; j++)
+		in = tempcompress_planes_unpack(in, end, matrix.data + j * matrix.stride,
+										header.count);
+
+	starts = get_starts(len);
+	if (in != end || !place_rows(&header, &matrix, len, starts))
+		return -1;
+
+	/* The padding goes where the last row does, so must be a copy of it. */
+	for (int j = 0; j < header.width; j++)
+	{
+		uint8	   *plane = matrix.data + j * matrix.stride;
+
+		for (uint32 i = header.count; i % PLANE_BLOCK != 0; i++)
+			plane[i] = plane[header.count - 1];
+	}
+
+	/*
+	 * The last block of a row can reach past the planes, and put junk into
+	 * the row's rest or into the first block of the next rows.  We work in an
+	 * order that stores those later.
+	 */
+	for (uint32 row = 0; row < header.count; row += PLANE_BLOCK)
+	{
+		for (int j = TYPEALIGN_DOWN(PLANE_BLOCK, header.width - 1); j >= 0; j -= PLANE_BLOCK)
+			plane_transpose(matrix.data + j * matrix.stride + row, matrix.lines,
+							(uint8 *) data + j, starts + row);
+	}
+
+	for (uint32 i = 0; i < header.count; i++)
+	{
+		size_t		n = starts[i] - to;
+
+		if (n > 0)
+			memcpy(data + to, rest, n);
+		rest += n;
+		to = starts[i] + header.width;
+	}
+	memcpy(data + to, rest, len - to);
+
+	return len;
+}
