@@ -15,7 +15,7 @@
 /* The low bits of the first byte give the method, and these the action. */
 #define METHOD_MASK		0x03
 #define ACTION_MASK		0x18
-#define DECODE_PLAIN	0x00	/* the data is a payload; size is the data's length */
+#define DECODE_PLAIN	0x00	/* a payload; size is the data's length */
 #define DECODE_PLANES	0x08	/* likewise, but one that is split */
 #define JOIN			0x10	/* the first "size" bytes are planes */
 #define ROUND_TRIP		0x18	/* encode the data; size picks the width */

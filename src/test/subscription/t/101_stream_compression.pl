@@ -202,6 +202,19 @@ sub overwrite
 	return;
 }
 
+# An abort that leaves nothing in the file
+sub test_abort_all
+{
+	set_method($methods[0]);
+	stream('BEGIN; SAVEPOINT a;' . insert(5000));
+	cmp_ok(stored(), '>', 0, 'all aborted: file is written');
+	stream('ROLLBACK TO a');
+	is(stored(), 0, 'all aborted: file is emptied');
+	stream(insert(1000) . 'COMMIT');
+	check_applied('all aborted');
+	return;
+}
+
 # More transactions than can keep their buffers between segments
 sub test_interleaved
 {
@@ -235,6 +248,7 @@ sub test_crash
 }
 
 test_methods('on');
+test_abort_all();
 test_damage('overwritten', \&overwrite);
 test_damage('emptied', sub { truncate(shift, 0) or die "truncate: $!" });
 test_interleaved();
