@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[2]
-CACHE = PROJECT / ".cache"
+CACHE = (PROJECT / ".cache").resolve()
 if not os.access(CACHE if CACHE.exists() else PROJECT, os.W_OK):
     _home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     CACHE = Path(_home, "postgresql-temp-file-compression").resolve()
