@@ -13,7 +13,9 @@ from pathlib import Path
 from tooling import (
     abi,
     coverage,
+    debian_source,
     linters,
+    round_trip,
     series,
     source,
     standalone,
@@ -82,6 +84,14 @@ def _test_scripts(session: Session) -> None:
     run([linters.python_tool("pytest"), "--quiet", "tests"], cwd=PROJECT, env=env)
 
 
+def _check_no_fuzz(session: Session) -> None:
+    upstream = session.configured().upstream
+    if source.tree_version(upstream).major == 18:
+        debian_source.check_no_fuzz(upstream)
+    else:
+        print("note: skipped, since the source is not PostgreSQL 18")
+
+
 def _regression_part(method: str) -> Part:
     return Part(
         f"regress-{method}",
@@ -93,7 +103,7 @@ def _regression_part(method: str) -> Part:
 def _forced_part(method: str) -> Part:
     return Part(
         f"contrib-{method}",
-        f"the isolation and contrib suites with {method}",
+        f"the isolation, subscription and contrib suites with {method}",
         lambda s: suites.run_forced(s.compiled(), method),
         only_full=True,
     )
@@ -119,6 +129,7 @@ PARTS = (
         "scripts/series check",
         lambda _: series.check(PROJECT, series.existing_work_tree()),
     ),
+    Part("no-fuzz", "patches/18 applies as dpkg-source applies it", _check_no_fuzz),
     Part("perlcritic", "the series' Perl", lambda s: linters.perlcritic(s.configured())),
     Part("pgindent", "layout of the series' C", lambda s: linters.pgindent(s.configured())),
     Part("build", "compile, with warnings as errors", Session.compiled),
@@ -151,7 +162,7 @@ PARTS = (
     ),
     Part(
         "valgrind",
-        "the series' SQL tests under Valgrind",
+        "the series' SQL tests, and those of auto, under Valgrind",
         lambda s: suites.run_under_valgrind(variants.INSTRUMENTED.compiled(s.configured())),
         only_full=True,
     ),
@@ -159,6 +170,12 @@ PARTS = (
         "upgrade",
         "a cluster moves from stock to patched and back",
         lambda s: upgrade.check(s.compiled()),
+        only_full=True,
+    ),
+    Part(
+        "packages",
+        "Debian's packages move from stock to patched and back",
+        lambda _: round_trip.check(),
         only_full=True,
     ),
     Part(

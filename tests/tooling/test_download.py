@@ -15,7 +15,7 @@ def release(tmp_path, monkeypatch):
     monkeypatch.setattr(download, "CACHE", tmp_path / "cache")
     monkeypatch.setattr(download, "RELEASE_URL", path.as_uri())
     monkeypatch.setattr(download, "RELEASE_SHA256", hashlib.sha256(b"source").hexdigest())
-    monkeypatch.setattr(download, "_debian_mirror", lambda: None)
+    monkeypatch.setattr(download, "debian_mirror", lambda: None)
     return path
 
 
