@@ -120,6 +120,7 @@ typedef struct TempCompressConditions
 	double		price;			/* see TempCompressLoad */
 	double		limit_used;		/* fraction of temp_file_limit */
 	double		disk_used;		/* fraction of the space that was free */
+	double		cache_used;		/* that much, as a fraction of the cache */
 } TempCompressConditions;
 
 typedef enum TempCompressReason
@@ -143,6 +144,7 @@ typedef struct TempCompressDisk
 	dev_t		device;
 	int64		free;			/* or -1 if unknown */
 	int64		most_free;		/* during this statement */
+	int64		cache_size;		/* at its start */
 	int64		recheck;		/* bytes to store before we look again */
 } TempCompressDisk;
 

@@ -40,7 +40,7 @@
 /* After this many seconds without a transfer, what we knew is out of date. */
 #define MAX_QUIET_SECONDS	60
 
-/* We look at free space again after storing this fraction of it. */
+/* We look at free space again after storing this fraction of it or the cache. */
 #define RECHECK_FRACTION	1024
 
 static TempCompressProcess *const process = &tempcompress_process;
@@ -142,6 +142,33 @@ get_free_space(const char *path)
 }
 
 /*
+ * Return the bytes of memory in which the kernel could cache files.  If we
+ * cannot tell, assume that there is no end to it.
+ */
+static int64
+get_cache_size(void)
+{
+	int64		size = PG_INT64_MAX;
+#ifdef __linux__
+	FILE	   *file = AllocateFile("/proc/meminfo", "r");
+	char		line[128];
+	long long	kilobytes;
+
+	if (file == NULL)
+		return size;
+
+	while (size == PG_INT64_MAX && fgets(line, sizeof(line), file))
+	{
+		if (sscanf(line, "MemAvailable: %lld kB", &kilobytes) == 1)
+			size = kilobytes * 1024;
+	}
+	FreeFile(file);
+#endif
+
+	return size;
+}
+
+/*
  * Return our record of the file system of a file, or NULL.
  */
 static TempCompressDisk *
@@ -170,18 +197,20 @@ find_disk(const char *path)
 }
 
 /*
- * Return the fraction of the free space that has gone since we began to spill,
- * on the file system where a stream is about to store up to "len" bytes.
+ * Set disk_used and cache_used from the space that has gone since we began to
+ * spill, on the file system where a stream is about to store up to "len" bytes.
  *
  * It does not matter who took it.  That way the processes that spill at one
  * time have a single share between them.
  */
-static double
-measure_disk(TempCompressStream *stream, size_t len)
+static void
+measure_disk(TempCompressStream *stream, size_t len,
+			 TempCompressConditions *conditions)
 {
 	int64		offset = stream->stored_size;
 	const char *path = stream->storage->locate(stream, &offset);
 	int64		held = GetTemporaryFilesSize() + len;
+	int64		taken;
 	TempCompressDisk *disk;
 
 	if (path != stream->disk_path)
@@ -191,7 +220,7 @@ measure_disk(TempCompressStream *stream, size_t len)
 	}
 	disk = stream->disk;
 	if (disk == NULL)
-		return 0;
+		return;
 
 	/* A new statement starts afresh.  We still count what earlier ones hold. */
 	if (process->disks_statement != GetCurrentStatementStartTimestamp() &&
@@ -205,22 +234,28 @@ measure_disk(TempCompressStream *stream, size_t len)
 	disk->recheck -= len;
 	if (disk->recheck < 0 || !stream->spill->disk_checked)
 	{
+		if (disk->most_free == 0)
+			disk->cache_size = get_cache_size();
 		disk->free = get_free_space(path);
 		disk->most_free = Max(disk->most_free, disk->free);
-		disk->recheck = disk->free < 0 ? PG_INT32_MAX : disk->free / RECHECK_FRACTION;
+		disk->recheck = disk->free < 0 ? PG_INT32_MAX :
+			Min(disk->free, disk->cache_size) / RECHECK_FRACTION;
 		stream->spill->disk_checked = true;
 	}
 	if (disk->free < 0)
-		return 0;
+		return;
+
+	taken = Max(disk->most_free - disk->free, held);
+	conditions->cache_used = taken / (disk->cache_size + 1.0);
 
 	/*
 	 * Workers can start one after the other, each unaware of what the rest
 	 * hold.  Let all that there can be have two shares.
 	 */
 	if (IsParallelWorker())
-		held *= Max(max_parallel_workers / 2, 1);
+		taken = Max(taken, held * (max_parallel_workers / 2));
 
-	return (double) Max(disk->most_free - disk->free, held) / (disk->most_free + 1);
+	conditions->disk_used = taken / (disk->most_free + 1.0);
 }
 
 /*
@@ -240,12 +275,12 @@ tempcompress_auto_encode(TempCompressStream *stream, const char *data, size_t le
 		.have_lz4 = tempcompress_method_supported(TEMP_COMPRESSION_LZ4),
 		.have_zstd = tempcompress_method_supported(TEMP_COMPRESSION_ZSTD),
 		.price = process->load.price,
-		.disk_used = measure_disk(stream, len),
 	};
 	TempCompressChoice choice;
 	size_t		stored_len = 0;
 	int64		time = 0;
 
+	measure_disk(stream, len, &conditions);
 	if (temp_file_limit >= 0 && !stream->storage->unlimited)
 		conditions.limit_used = (GetTemporaryFilesSize() + len) / (temp_file_limit * 1024.0 + 1);
 
@@ -257,9 +292,11 @@ tempcompress_auto_encode(TempCompressStream *stream, const char *data, size_t le
 								tempcompress_method_name(spill->choice.method),
 								tempcompress_method_name(choice.method),
 								reasons[choice.reason]),
-				errdetail_internal("Storage takes %.1f ns a byte; %.1f%% of temp_file_limit and %.1f%% of the free space are used.",
+				errdetail_internal("Storage takes %.1f ns a byte; %.1f%% of temp_file_limit, %.1f%% of the free space and %.1f%% of the kernel's cache are used.",
 								   conditions.price,
-								   100 * conditions.limit_used, 100 * conditions.disk_used));
+								   100 * conditions.limit_used,
+								   100 * conditions.disk_used,
+								   100 * conditions.cache_used));
 	spill->choice = choice;
 
 	/* Giving up on the data is for the policy to decide, so we never skip. */

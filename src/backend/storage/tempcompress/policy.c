@@ -39,7 +39,15 @@
 #define MIN_PRICE		0.25
 #define LOW_PRICE		1.0
 
-/* The bytes over which it is averaged; a few of the kernel's pauses apart */
+/*
+ * Writes drain in the background, so no wait warns us that they will have to
+ * be read back from disk.  Once spills have taken CACHE_SHARE of the kernel's
+ * cache, we expect as much, and at least the price of a shared disk.
+ */
+#define CACHE_SHARE		(1.0 / 4)
+#define DISK_PRICE		6.0
+
+/* The bytes over which the price is averaged; a few of the kernel's pauses apart */
 #define PRICE_WINDOW	(8 * 1024 * 1024)
 
 /* A price is held for up to two to this power times as many bytes. */
@@ -162,7 +170,8 @@ tempcompress_policy_choose(const TempCompressConditions *conditions,
 	TempCompressChoice choice = {TEMP_COMPRESSION_NONE, TEMPCOMPRESS_FOR_TIME};
 	TempCompression fast = conditions->have_lz4 ? TEMP_COMPRESSION_LZ4 : TEMP_COMPRESSION_ZSTD;
 	TempCompression best = conditions->have_zstd ? TEMP_COMPRESSION_ZSTD : TEMP_COMPRESSION_LZ4;
-	double		price = Max(conditions->price, MIN_PRICE);
+	double		price = Max(conditions->price,
+							conditions->cache_used < CACHE_SHARE ? MIN_PRICE : DISK_PRICE);
 	double		limit_spent = conditions->limit_used / LIMIT_SHARE;
 	double		disk_spent = conditions->disk_used / DISK_SHARE;
 

@@ -63,6 +63,7 @@ tests += {
       't/005_failed_io.pl',
       't/006_damage.pl',
       't/007_auto.pl',
+      't/008_replication_space.pl',
     ],
   },
 }

@@ -96,7 +96,7 @@ simulation_reset(PG_FUNCTION_ARGS)
 /*
  * simulate(megabytes int4, mb_per_second float8, write_cost float8,
  *			hiccup_ms float8, limit_used float8, disk_used float8,
- *			lz4 bool, zstd bool,
+ *			cache_used float8, lz4 bool, zstd bool,
  *			OUT method text, OUT share float8, OUT slowdown float8)
  *
  * Carry on for a while.  Returns the method used most, for what share of the
@@ -108,7 +108,7 @@ simulate(PG_FUNCTION_ARGS)
 {
 	int			nframes = PG_GETARG_INT32(0) * (MEGABYTE / FRAME_SIZE);
 	double		hiccup = PG_GETARG_FLOAT8(3) * 1e6;
-	bool		usable[] = {true, PG_GETARG_BOOL(6), PG_GETARG_BOOL(7)};
+	bool		usable[] = {true, PG_GETARG_BOOL(7), PG_GETARG_BOOL(8)};
 	int			counts[NUM_TEMP_METHODS] = {0};
 	int			most = 0;
 	double		best = 0;
@@ -121,6 +121,7 @@ simulate(PG_FUNCTION_ARGS)
 	machine.clock = 0;
 	conditions.limit_used = PG_GETARG_FLOAT8(4);
 	conditions.disk_used = PG_GETARG_FLOAT8(5);
+	conditions.cache_used = PG_GETARG_FLOAT8(6);
 	conditions.have_lz4 = usable[TEMP_COMPRESSION_LZ4];
 	conditions.have_zstd = usable[TEMP_COMPRESSION_ZSTD];
 

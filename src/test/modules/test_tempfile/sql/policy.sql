@@ -34,6 +34,11 @@ SELECT simulation_reset();
 SELECT mode() WITHIN GROUP (ORDER BY method)
   FROM generate_series(1, 20) i, simulate(200, 1e6, hiccup_ms => 2000 + i);
 
+-- A spill that is outgrowing the cache is compressed before anything waits.
+SELECT simulation_reset();
+SELECT method, share > 0.9 FROM simulate(100, 1e6, cache_used => 0.2);
+SELECT method, share > 0.9 FROM simulate(100, 1e6, cache_used => 0.3);
+
 -- Past an eighth of temp_file_limit, every frame gets the best codec.
 SELECT simulation_reset();
 SELECT method, share > 0.9 FROM simulate(100, 1e6, limit_used => 0.12);

@@ -12,7 +12,8 @@ use FindBin;
 use lib $FindBin::RealBin;
 
 use File::Temp qw(tempdir);
-use List::Util qw(min sum0);
+use List::Util qw(max min);
+use SpaceChecks;
 use TempFileTest;
 use Test::More;
 
@@ -64,12 +65,13 @@ sub pick
 # Make a table whose first rows have one shape, and the rest another.
 sub generate_table
 {
-	my ($size) = @_;
+	my ($size, $first, $rest) = @_;
 	my $n = pick(2, 6, 20);
 	my $rows = int($size / (64 * $n + 32));
-	my $first = pick(sort keys %shapes);
-	my $rest = pick(qw(words repeats zeroes));
 	my $change = int($rows * rand(0.3));
+
+	$first //= pick(sort keys %shapes);
+	$rest //= pick(qw(words repeats zeroes));
 
 	$node->safe_psql(
 		'postgres', "DROP TABLE IF EXISTS t;
@@ -93,7 +95,8 @@ sub attempt
 }
 
 # Run SQL with each fixed method.  Return its result, and the least space that
-# its files took in all.  No less than its peak, this is exact for most paths.
+# its files took in all, in any one tablespace.  No less than its peak, this is
+# exact for most paths.
 sub measure_space
 {
 	my ($sql) = @_;
@@ -105,41 +108,14 @@ sub measure_space
 		(undef, $result, my $log) = $node->psql(
 			'postgres', "SET temp_file_compression = $method;
 			SET max_parallel_workers = 0; SET client_min_messages = log; $sql");
-		push @sizes, sum0 map { 4096 * int(($_ + 4095) / 4096) } $log =~ /, size (\d+)/g;
+		my %sums = (base => 0);
+
+		$sums{$1} += 4096 * int(($2 + 4095) / 4096)
+		  while $log =~ /path "(\w+)[^"]*", size (\d+)/g;
+		push @sizes, max values %sums;
 	}
 
 	return ($result, min @sizes);
-}
-
-# Find the least temp_file_limit under which a fixed method completes.
-sub least_limit
-{
-	my ($sql, $high) = @_;
-	my $low = 0;
-
-	while ($high - $low > $megabyte / 8 + $high / 16)
-	{
-		my $middle = ($low + $high) / 2;
-		my $limited = sprintf('SET temp_file_limit = %d; %s', $middle / 1024, $sql);
-
-		if (grep { attempt($_, $limited) !~ /^failed/ } compression_methods())
-		{
-			$high = $middle;
-		}
-		else
-		{
-			$low = $middle;
-		}
-	}
-
-	return $high;
-}
-
-sub promised
-{
-	my ($space) = @_;
-
-	return int(1.2 * $space + $megabyte);
 }
 
 # A spill that has taught the session that compression is useless.
@@ -154,26 +130,15 @@ sub test_limit
 	$sql = "SET max_parallel_workers = 0; $sql";
 
 	my ($expected, $space) = measure_space($sql);
-	$space = least_limit($sql, $space) if large_tests();
-	$sql = sprintf('SET temp_file_limit = %d; %s', promised($space) / 1024, $sql);
+	my $limited = sub { sprintf('SET temp_file_limit = %d; %s', $_[0] / 1024, $sql) };
+
+	$space = least_space($space, sub { attempt($_[0], $limited->($_[1])) !~ /^failed/ })
+	  if large_tests();
+	$sql = $limited->(promised($space));
 
 	is(attempt('auto', "$history $sql"), $expected, "$name: auto is within the limit");
 
 	return attempt('none', $sql) =~ /exceeds "temp_file_limit"/;
-}
-
-# Fill a file system until only so much of it is free, and return the filler.
-sub leave_free
-{
-	my ($directory, $size) = @_;
-	my $filler = File::Temp->new(DIR => $directory);
-
-	binmode($filler);
-	1 while syswrite($filler, "\0" x 65536);
-	die "$directory is too small" if -s $filler < $size;
-	truncate($filler, (-s $filler) - $size) or die "could not truncate: $!";
-
-	return $filler;
 }
 
 sub test_disk
@@ -186,6 +151,22 @@ sub test_disk
 	is(attempt('auto', "$history $sql"), $expected, "$name: auto fits the disk");
 
 	return attempt('none', $sql) =~ /No space left/;
+}
+
+# A join spreads its files over a roomy tablespace and a small one.
+sub test_tablespaces
+{
+	my ($directory) = @_;
+	my $sql = "SET temp_tablespaces = pg_default, small; $join";
+
+	generate_table(10 * $megabyte, 'repeats', 'repeats');
+
+	my ($expected, $space) = measure_space($sql);
+	my $filler = leave_free($directory, promised($space));
+
+	is(attempt('auto', $sql), $expected, 'two tablespaces: auto fits the smaller');
+	like(attempt('none', $sql), qr/No space left/, 'two tablespaces: none does not');
+	return;
 }
 
 # Four sessions fill one disk in turn, and each takes what it may of the rest.
@@ -263,6 +244,7 @@ SKIP:
 
 	cmp_ok($filled, '>', $cases / 2, 'most of the disks stop uncompressed files');
 	test_messages('SET temp_tablespaces = small', 'disk');
+	test_tablespaces($directory);
 	test_sessions($directory);
 }
 
