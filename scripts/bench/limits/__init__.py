@@ -54,8 +54,7 @@ class Limits:
             self.facts.append("disk cap by: systemd, on the device of the temporary files")
         elif rate := options.disk_cap:
             socket = scratch_directory(stack, Path("/tmp")) / "nbd"
-            # The file system's own structures take a few percent.
-            self.temp = slow_disk.mount(stack, self.temp, socket, temp_space * 11 // 10, rate)
+            self.temp = slow_disk.mount(stack, self.temp, socket, temp_space, rate)
             achieved = format_size(slow_disk.measure_rate(self.temp, rate))
             self.facts.append(f"disk cap by: nbdkit under ext4; writes measured at {achieved}/s")
         if options.memory_cap and options.hold_memory:
@@ -76,6 +75,8 @@ class Limits:
 
     def settle(self) -> None:
         process.capture(["sync", "--file-system", self._options.work_dir.absolute(), self.temp])
+        if self._options.disk_cap and not self._uses_systemd:
+            slow_disk.trim(self.temp)
         if self._options.drop_caches:
             _DROP_CACHES.write_text("3")
         if self._holder:

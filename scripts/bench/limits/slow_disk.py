@@ -8,7 +8,6 @@ Only the top layer keeps data in the page cache, as on a real disk.
 from __future__ import annotations
 
 import math
-import os
 import shutil
 import time
 from contextlib import ExitStack
@@ -21,6 +20,10 @@ from tooling.packages import ensure_packages
 # An idle disk saves up this long a burst.  A pause of that length before each
 # run therefore gives every run the same, small, head start.
 BURST_SECONDS = 0.1
+
+# "auto" compresses for space once a thirty-second of the free space has gone.  So that
+# only the disk's speed counts, it is this many times as large as what is put on it.
+_ROOM = 40
 
 
 def prepare() -> None:
@@ -43,10 +46,10 @@ def check_nbdkit() -> None:
 
 
 def mount(stack: ExitStack, directory: Path, socket: Path, size: int, rate: int) -> Path:
-    """Build the disk in a directory, and return where it is mounted."""
+    """Build a disk for `size` bytes in a directory, and return where it is mounted."""
     image = directory / "image"
     with image.open("xb") as file:
-        os.posix_fallocate(file.fileno(), 0, size)
+        file.truncate(size * _ROOM)
     layout = "nodiscard,lazy_itable_init=1"
     process.capture(["mkfs.ext4", "-q", "-m", "0", "-O", "^has_journal", "-E", layout, image])
 
@@ -74,10 +77,15 @@ def mount(stack: ExitStack, directory: Path, socket: Path, size: int, rate: int)
     return mount_point
 
 
+def trim(mount_point: Path) -> None:
+    """Punch what was deleted out of the sparse image, which would otherwise keep growing."""
+    process.capture(["fstrim", mount_point])
+
+
 def measure_rate(mount_point: Path, rate: int) -> float:
     """Write for up to two seconds, and return the bytes a second achieved."""
     block = 2**20
-    blocks = max(1, min(2 * rate, shutil.disk_usage(mount_point).free // 2) // block)
+    blocks = max(1, min(2 * rate, shutil.disk_usage(mount_point).free // _ROOM) // block)
     file = mount_point / "calibration"
     write = ["dd", "if=/dev/zero", f"of={file}", f"bs={block}", "oflag=direct"]
     # Use up the burst, so that the sustained rate is what is timed.
