@@ -85,15 +85,15 @@ def run_everything(build: Build, env: Mapping[str, str]) -> None:
 
 
 def run_forced(build: Build, method: str) -> None:
-    """Run the isolation and contrib suites on servers that compress with `method` by default."""
+    """Run the isolation, subscription and contrib suites with `method` as the default."""
     contrib = (build.source / "contrib").glob("*/meson.build")
     names = sorted(name for path in contrib for name in _SUITE_NAME.findall(path.read_text()))
     env = {"PG_TEST_INITDB_EXTRA_OPTS": f"-c {SETTING}={method}"}
-    _meson_test(build, _by_suite(["setup", "isolation", *names]), env)
+    _meson_test(build, _by_suite(["setup", "isolation", "subscription", *names]), env)
 
 
 def run_under_valgrind(build: Build) -> None:
-    """Run the series' SQL tests on a server that Valgrind stops at its first complaint."""
+    """Run the SQL tests, and those of auto, on a server that Valgrind stops at any complaint."""
     _meson_test(build, _by_suite(["setup"]), {})
     (server,) = (build.pg.resolve() / "tmp_install").glob("**/bin/postgres")
     real = server.rename(server.with_name("postgres.real"))
@@ -106,9 +106,11 @@ def run_under_valgrind(build: Build) -> None:
         server.write_text(f'#!/bin/sh\nexec {shlex.join(valgrind)} "$@"\n')
         server.chmod(0o755)
         tests = [f"{suite}/regress" for suite in series_suites(build.series)]
+        tests.append("test_tempfile/007_auto")
+        patience = {"PGCTLTIMEOUT": "600", "PG_TEST_TIMEOUT_DEFAULT": "1800"}
         # A build for coverage writes its counts beside the object files.
-        with lent(build.pg.resolve()):
-            _meson_test(build, ["--timeout-multiplier=10", *tests], {"PGCTLTIMEOUT": "600"})
+        with lent(build.pg.resolve()), small_filesystem() as filesystem:
+            _meson_test(build, ["--timeout-multiplier=10", *tests], {**patience, **filesystem})
     finally:
         real.replace(server)
 

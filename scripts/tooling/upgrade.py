@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from tooling import crash_swap
 from tooling.build import Build
 from tooling.cluster import Cluster, scratch_directory
-from tooling.errors import UserError
 from tooling.interrupt import cleanup_stack
 from tooling.setting import SETTING
 from tooling.stepwise import partial_build
@@ -40,7 +40,9 @@ END$$;
 
 
 def check(patched: Build) -> None:
-    move_cluster(partial_build(patched, 0).bindir, patched.bindir)
+    stock = partial_build(patched, 0).bindir
+    move_cluster(stock, patched.bindir)
+    crash_swap.check(stock, patched.bindir)
 
 
 def move_cluster(stock: Path, patched: Path) -> None:
@@ -50,8 +52,5 @@ def move_cluster(stock: Path, patched: Path) -> None:
         for bindir, script in steps:
             cluster = Cluster(stack, bindir, home)
             cluster.start({})
-            try:
-                cluster.run("psql", "-Xq", "-vON_ERROR_STOP=1", cluster.conninfo, stdin=script)
-            except UserError as error:
-                raise UserError(f"{error}\n{cluster.log.read_text()}") from error
+            cluster.sql(script)
             cluster.stop()
