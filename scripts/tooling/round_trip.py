@@ -22,13 +22,17 @@ _QUICK = {
 def check() -> None:
     with TemporaryDirectory() as output:
         run([PROJECT / "scripts/package", "--release", _RELEASE, "--output", output], env=_QUICK)
-        chroot.run_job(
-            _RELEASE,
-            debian_sources("deb", _RELEASE),
-            ["ca-certificates", "python3-pytest"],
-            ["upload /etc/hosts /etc/hosts"],
-            chroot.copy_in(next(Path(output, _RELEASE).iterdir()), "/packages"),
-            chroot.copy_in(PROJECT / "doc", "/project/doc"),
-            chroot.copy_in(PROJECT / "tests/package", "/project/tests/package"),
-            chroot.shell("pytest -vx /project/tests/package/round_trip.py", "THROWAWAY_SYSTEM=1"),
-        )
+        try_packages(next(Path(output, _RELEASE).iterdir()))
+
+
+def try_packages(directory: Path) -> None:
+    chroot.run_job(
+        _RELEASE,
+        debian_sources("deb", _RELEASE),
+        ["ca-certificates", "python3-pytest"],
+        ["upload /etc/hosts /etc/hosts"],
+        chroot.copy_in(directory, "/packages"),
+        chroot.copy_in(PROJECT / "doc", "/project/doc"),
+        chroot.copy_in(PROJECT / "tests/package", "/project/tests/package"),
+        chroot.shell("pytest -vx /project/tests/package/round_trip.py", "THROWAWAY_SYSTEM=1"),
+    )

@@ -10,11 +10,11 @@ SET auto_explain.log_level = notice;
 SET auto_explain.log_analyze = on;
 SET auto_explain.log_timing = off;
 SET auto_explain.log_min_duration = 0;
-SELECT count(*) AS observed FROM (SELECT DISTINCT note, id FROM sales WHERE amount < 90 ORDER BY 1) s;
+SELECT count(*) AS observed FROM (SELECT note FROM sales WHERE amount < 90 ORDER BY note || '') s;
 RESET auto_explain.log_min_duration;
 
-SELECT 'pg_stat_statements', calls, rows, shared_blks_hit + shared_blks_read > 0,
-       temp_blks_written > 0, wal_records
+SELECT 'pg_stat_statements', calls, rows, shared_blks_hit + shared_blks_read > 0, wal_records,
+       'Disk: ' || temp_blks_written * 8
 FROM pg_stat_statements WHERE query LIKE '%AS observed%';
 SELECT 'pg_stat_kcache', exec_user_time + exec_system_time BETWEEN 0.001 AND 600
 FROM pg_stat_kcache() JOIN pg_stat_statements USING (queryid) WHERE query LIKE '%AS observed%';

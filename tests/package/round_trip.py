@@ -32,7 +32,7 @@ LIMITED_SORT = "SET temp_file_limit = '10MB';" + SORT
 
 @pytest.fixture(scope="module")
 def stock():
-    """Install stock 18 with data, a standby and a second node; return what it answers."""
+    """Install stock 18 with data, a standby and a second node; yield what it answers."""
     Path("/usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 0\n")
     Path("/etc/apt/apt.conf.d/yes").write_text('APT::Get::Assume-Yes "true";\n')
     shell(f"""
@@ -49,7 +49,8 @@ def stock():
     MAIN.sql((HERE / "load.sql").read_text() + 'CREATE DATABASE "Other one";')
     shell(f"rm -r {STANDBY.data}; pg_basebackup -R -c fast -D {STANDBY.data}", "postgres")
     STANDBY.control("start")
-    return {"packages": installed(), "sort": MAIN.sql(SORT), "data": data(MAIN), **observe()}
+    yield {"packages": installed(), "sort": MAIN.sql(SORT), "data": data(MAIN), **observe()}
+    shell("service postgresql stop")
 
 
 def installed():
@@ -67,10 +68,10 @@ def data(cluster):
 
 
 def observe(setup=""):
-    """The extensions' reports, and apart from them the size of auto_explain's sort."""
+    """The extensions' reports, and apart from them the two sizes that they give for a sort."""
     output = MAIN.sql(setup + (HERE / "extensions.sql").read_text())
-    size = re.search(r"Disk: (\d+)kB", output)
-    return {"reports": re.sub(r"duration: \S+|Disk: \S+", "", output), "disk": int(size[1])}
+    sizes = [int(size) for size in re.findall(r"Disk: (\d+)", output)]
+    return {"reports": re.sub(r"duration: \S+|Disk: \S+", "", output), "disk": sizes}
 
 
 def assert_whole(stock):
@@ -96,7 +97,7 @@ def test_stock(stock):
     assert "temp_file_limit" in MAIN.sql(LIMITED_SORT, fails=True)
     for report in (
         "Sort Method: external merge",
-        "pg_stat_statements|1|1|t|t|0",
+        "pg_stat_statements|1|1|t|0|",
         "pg_stat_kcache|t",
         "pg_qualstats|1|200000|20000|90",
         "pgvector|{",
@@ -122,7 +123,8 @@ def test_extensions_give_what_they_gave_on_stock(stock):
     for method in ("lz4", "zstd", "auto"):
         seen = observe(f"SET temp_file_compression = {method}; SET temp_file_limit = '40MB';")
         assert seen["reports"] == stock["reports"]
-        assert seen["disk"] < stock["disk"] / 2
+        explained, written = seen["disk"]
+        assert 0 < explained < stock["disk"][0] / 2 and 0 < written < stock["disk"][1] / 2
 
 
 def test_auto_fits_a_spill_that_stock_could_not(stock):
