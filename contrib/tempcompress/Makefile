@@ -4,13 +4,15 @@ MODULE_big = tempcompress
 OBJS = \
 	$(WIN32RES) \
 	sample.o \
+	stats.o \
 	tempcompress.o
 
 EXTENSION = tempcompress
-DATA = tempcompress--1.0.sql
+DATA = tempcompress--1.0.sql tempcompress--1.0--1.1.sql
 PGFILEDESC = "tempcompress - measure the compression of temporary files"
 
-REGRESS = tempcompress
+REGRESS = tempcompress oldextversions
+TAP_TESTS = 1
 
 ifdef USE_PGXS
 PG_CONFIG = pg_config

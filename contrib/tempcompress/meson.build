@@ -2,6 +2,7 @@
 
 tempcompress_sources = files(
   'sample.c',
+  'stats.c',
   'tempcompress.c',
 )
 
@@ -18,6 +19,7 @@ tempcompress = shared_module('tempcompress',
 contrib_targets += tempcompress
 
 install_data(
+  'tempcompress--1.0--1.1.sql',
   'tempcompress--1.0.sql',
   'tempcompress.control',
   kwargs: contrib_data_args,
@@ -30,6 +32,12 @@ tests += {
   'regress': {
     'sql': [
       'tempcompress',
+      'oldextversions',
+    ],
+  },
+  'tap': {
+    'tests': [
+      't/001_server_stats.pl',
     ],
   },
 }

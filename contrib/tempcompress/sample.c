@@ -193,9 +193,9 @@ sample_do_nothing(DestReceiver *self)
 }
 
 static void
-execute_select(const char *query, DestReceiver *dest)
+execute_select(const char *query, int64 max_rows, DestReceiver *dest)
 {
-	SPIExecuteOptions options = {.dest = dest};
+	SPIExecuteOptions options = {.tcount = max_rows,.dest = dest};
 	SPIPlanPtr	plan;
 	int			result;
 
@@ -224,7 +224,7 @@ execute_select(const char *query, DestReceiver *dest)
  * run it in a subtransaction that is read-only, and roll that back.
  */
 static void
-execute_read_only(const char *query, DestReceiver *dest)
+execute_read_only(const char *query, int64 max_rows, DestReceiver *dest)
 {
 	MemoryContext oldcontext = CurrentMemoryContext;
 	ResourceOwner oldowner = CurrentResourceOwner;
@@ -235,7 +235,7 @@ execute_read_only(const char *query, DestReceiver *dest)
 
 	PG_TRY();
 	{
-		execute_select(query, dest);
+		execute_select(query, max_rows, dest);
 	}
 	PG_CATCH();
 	{
@@ -254,13 +254,15 @@ execute_read_only(const char *query, DestReceiver *dest)
 }
 
 /*
- * Run a query, and sample its rows into the current memory context.
+ * Run a query for at most max_rows rows, and sample them into the current
+ * memory context.
  *
  * If hash_batches is not zero, the sample is of that many batch files of a
  * hash join on the first column.
  */
 void
-sample_query(SpillSample *sample, const char *query, int hash_batches)
+sample_query(SpillSample *sample, const char *query, int hash_batches,
+			 int64 max_rows)
 {
 	SampleReceiver receiver = {
 		.pub.receiveSlot = sample_receive,
@@ -282,7 +284,7 @@ sample_query(SpillSample *sample, const char *query, int hash_batches)
 	receiver.row_context = AllocSetContextCreate(CurrentMemoryContext,
 												 "tempcompress row",
 												 ALLOCSET_DEFAULT_SIZES);
-	execute_read_only(query, &receiver.pub);
+	execute_read_only(query, max_rows, &receiver.pub);
 	MemoryContextDelete(receiver.row_context);
 
 	/* If no frame was filled, make do with part of one. */

@@ -26,6 +26,7 @@ typedef struct SpillSample
 	size_t		len;
 } SpillSample;
 
-extern void sample_query(SpillSample *sample, const char *query, int hash_batches);
+extern void sample_query(SpillSample *sample, const char *query, int hash_batches,
+						 int64 max_rows);
 
 #endif							/* TEMPCOMPRESS_SAMPLE_H */

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * tempcompress.c
- *	  Measure the compression of temporary files.
+ *	  Estimate the compression of temporary files.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -26,7 +26,6 @@ PG_MODULE_MAGIC_EXT(
 );
 
 PG_FUNCTION_INFO_V1(tempcompress_estimate);
-PG_FUNCTION_INFO_V1(tempcompress_stats);
 
 /* We believe the quickest of this many passes over a sample. */
 #define TRIAL_PASSES	3
@@ -126,15 +125,20 @@ tempcompress_estimate(PG_FUNCTION_ARGS)
 	ReturnSetInfo *rsinfo = (ReturnSetInfo *) fcinfo->resultinfo;
 	char	   *query = text_to_cstring(PG_GETARG_TEXT_PP(0));
 	int			hash_batches = PG_GETARG_INT32(1);
+	int64		max_rows = PG_NARGS() > 2 ? PG_GETARG_INT64(2) : PG_INT64_MAX;
 	SpillSample sample;
 
 	if (hash_batches < 0)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("number of hash batches must not be negative"));
+	if (max_rows <= 0)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("maximum number of rows must be greater than zero"));
 
 	InitMaterializedSRF(fcinfo, 0);
-	sample_query(&sample, query, hash_batches);
+	sample_query(&sample, query, hash_batches, max_rows);
 
 	for (int method = 0; method < NUM_TEMP_METHODS; method++)
 	{
@@ -167,36 +171,6 @@ tempcompress_estimate(PG_FUNCTION_ARGS)
 		tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values, nulls);
 	}
 	pfree(sample.data);
-
-	return (Datum) 0;
-}
-
-/*
- * Report the frames that this session has written and read.
- */
-Datum
-tempcompress_stats(PG_FUNCTION_ARGS)
-{
-	ReturnSetInfo *rsinfo = (ReturnSetInfo *) fcinfo->resultinfo;
-
-	InitMaterializedSRF(fcinfo, 0);
-
-	for (int method = 0; method < NUM_TEMP_METHODS; method++)
-	{
-		const TempCompressCounts *usage = &pgTempCompressUsage.methods[method];
-		Datum		values[7];
-		bool		nulls[7] = {0};
-
-		values[0] = CStringGetTextDatum(tempcompress_method_name(method));
-		values[1] = Int64GetDatum(usage->frames_written);
-		values[2] = Int64GetDatum(usage->raw_bytes);
-		values[3] = Int64GetDatum(usage->stored_bytes);
-		values[4] = Int64GetDatum(usage->frames_read);
-		values[5] = Float8GetDatum(INSTR_TIME_GET_MILLISEC(usage->encode_time));
-		values[6] = Float8GetDatum(INSTR_TIME_GET_MILLISEC(usage->decode_time));
-
-		tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values, nulls);
-	}
 
 	return (Datum) 0;
 }

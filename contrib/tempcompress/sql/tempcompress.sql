@@ -63,6 +63,12 @@ FROM tempcompress_estimate($$SELECT string_agg(sha256(int4send(g)), '')
 SELECT DISTINCT raw_bytes, ratio, break_even_speed
 FROM tempcompress_estimate('TABLE items LIMIT 0');
 
+-- With a limit, the query stops before it comes to its error.
+SELECT DISTINCT a.raw_bytes = b.raw_bytes AND a.ratio = b.ratio AS same_as_limit
+FROM tempcompress_estimate('SELECT t, 1 / (id - 5001) FROM items', 4, max_rows => 5000) a
+	JOIN tempcompress_estimate('SELECT t, 1 / (id - 5001) FROM items LIMIT 5000', 4) b
+	USING (method);
+
 -- The query can change nothing, and has the caller's privileges.
 CREATE FUNCTION empty_items() RETURNS void LANGUAGE sql AS 'DELETE FROM items';
 \set VERBOSITY terse
@@ -80,6 +86,7 @@ RESET ROLE;
 DROP ROLE regress_tempcompress;
 
 SELECT tempcompress_estimate('TABLE items', -1);
+SELECT tempcompress_estimate('TABLE items', 0, 0);
 SELECT tempcompress_estimate('SELECT', 4);
 SELECT tempcompress_estimate('SELECT point(1, 2)', 4);
 

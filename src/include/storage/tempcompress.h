@@ -66,6 +66,10 @@ extern PGDLLIMPORT int temp_file_compression;
 /* Like pgBufferUsage, this is never reset. */
 extern PGDLLIMPORT TempCompressUsage pgTempCompressUsage;
 
+/* Hook for each frame that this process itself writes or reads */
+typedef void (*TempCompressUsage_hook_type) (const TempCompressUsage *usage);
+extern PGDLLIMPORT TempCompressUsage_hook_type TempCompressUsage_hook;
+
 /* codec.c */
 extern bool tempcompress_method_supported(TempCompression method);
 extern const char *tempcompress_method_name(TempCompression method);

@@ -16,6 +16,7 @@
 #define TEMPCOMPRESS_INTERNAL_H
 
 #include "lib/ilist.h"
+#include "storage/fd.h"
 #include "storage/tempcompress.h"
 
 /*
@@ -208,6 +209,20 @@ typedef struct BufFileTransfer
 	int			error;			/* errno, or 0 */
 } BufFileTransfer;
 
+/* All that has been written to the segments of a BufFile */
+typedef struct TempCompressSizes
+{
+	int64		raw;
+	int64		stored;			/* 0 if the file is not compressed */
+} TempCompressSizes;
+
+/* The end of each segment of a shared file; see sizes.c */
+typedef struct TempCompressTrailer
+{
+	TempCompressSizes sizes;
+	uint64		check;			/* tells it from uncompressed data */
+} TempCompressTrailer;
+
 typedef enum TempCompressState
 {
 	TEMPCOMPRESS_OPEN,			/* can be appended to and read */
@@ -279,6 +294,7 @@ struct TempCompressStream
 	TempCompressBuffer tail;	/* data that does not yet fill a frame */
 	uint32		tail_limit;		/* how much of it will */
 	TempCompressBuffer gather;	/* stored bytes that are yet to be written */
+	int64		unwritten;		/* data put in frames since the last write */
 	const char *disk_path;		/* for auto, the file last written, */
 	TempCompressDisk *disk;		/* and where it is */
 
@@ -442,6 +458,15 @@ extern void tempcompress_stream_write_slow(TempCompressStream *stream,
 extern void tempcompress_stream_resume(TempCompressStream *stream, uint64 id,
 									   int64 size, int64 stored_size);
 extern int64 tempcompress_stream_truncate(TempCompressStream *stream, int64 size);
+
+/* sizes.c */
+extern void tempcompress_sizes_write(File file, int64 offset, TempCompressSizes sizes);
+extern TempCompressSizes tempcompress_sizes_read(const char *path, int64 size);
+extern bool tempcompress_sizes_report(const char *path, int64 size,
+									  TempCompressSizes sizes);
+
+/* storage/file/fd.c */
+extern void FileNoteCompressedSizes(File file, TempCompressSizes sizes);
 
 /* usage.c */
 extern instr_time tempcompress_usage_start(void);

@@ -23,6 +23,7 @@ OBJS = \
 	planes_pack.o \
 	planes_recipe.o \
 	policy.o \
+	sizes.o \
 	spill.o \
 	stream.o \
 	usage.o

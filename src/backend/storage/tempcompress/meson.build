@@ -11,6 +11,7 @@ backend_sources += files(
   'planes_pack.c',
   'planes_recipe.c',
   'policy.c',
+  'sizes.c',
   'spill.c',
   'stream.c',
   'usage.c',

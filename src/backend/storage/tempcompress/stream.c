@@ -192,7 +192,10 @@ stream_transfer(TempCompressStream *stream, char *ptr, size_t len, int64 offset,
 		start = tempcompress_auto_begin_transfer();
 
 	if (write)
+	{
 		stream->storage->write(stream, ptr, len, offset);
+		stream->unwritten = 0;
+	}
 	else
 		len = stream->storage->read(stream, ptr, len, offset);
 
@@ -308,6 +311,7 @@ stream_store(TempCompressStream *stream, const char *data, size_t len)
 	tempcompress_frame_seal(frame, id);
 	tempcompress_usage_count(frame, true, start);
 
+	stream->unwritten += len;
 	stream_output(stream, frame, stored_len);
 	tempcompress_marks_add(stream, mark);
 	stream->tail.used = 0;

@@ -19,6 +19,8 @@
 
 TempCompressUsage pgTempCompressUsage;
 
+TempCompressUsage_hook_type TempCompressUsage_hook = NULL;
+
 /*
  * Call this before encoding or decoding a frame that is to be counted.
  */
@@ -42,10 +44,10 @@ void
 tempcompress_usage_count(const char *frame, bool write, instr_time start)
 {
 	TempCompressHeader header = tempcompress_frame_header(frame);
-	TempCompressCounts *counts = &pgTempCompressUsage.methods[header.method];
+	TempCompressUsage usage = {.frames = 1};
+	TempCompressCounts *counts = &usage.methods[header.method];
 	instr_time	end = tempcompress_usage_start();
 
-	pgTempCompressUsage.frames++;
 	if (write)
 	{
 		counts->frames_written++;
@@ -58,6 +60,10 @@ tempcompress_usage_count(const char *frame, bool write, instr_time start)
 		counts->frames_read++;
 		INSTR_TIME_ACCUM_DIFF(counts->decode_time, end, start);
 	}
+
+	tempcompress_usage_add(&pgTempCompressUsage, &usage);
+	if (TempCompressUsage_hook)
+		TempCompressUsage_hook(&usage);
 }
 
 /* dst += add - sub */

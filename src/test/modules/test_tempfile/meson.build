@@ -64,6 +64,7 @@ tests += {
       't/006_damage.pl',
       't/007_auto.pl',
       't/008_replication_space.pl',
+      't/009_logging.pl',
     ],
   },
 }

@@ -1,0 +1,245 @@
+
+# Copyright (c) 2026, PostgreSQL Global Development Group
+
+# Test tempcompress_server_stats.
+
+use strict;
+use warnings FATAL => 'all';
+
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = PostgreSQL::Test::Cluster->new('main');
+$node->init(allows_streaming => 'logical');
+
+# Even without any library, "auto" makes frames.
+$node->append_conf(
+	'postgresql.conf', q(
+autovacuum = off
+logical_decoding_work_mem = 64kB
+max_parallel_workers_per_gather = 0
+shared_preload_libraries = tempcompress
+temp_file_compression = auto
+track_io_timing = on
+work_mem = 64kB
+));
+$node->start;
+
+my $items = 'CREATE TABLE items (id int, t text);';
+my $fill = q(INSERT INTO items
+	SELECT id, repeat('x', 100) FROM generate_series(1, 20000) id;);
+my $sort =
+  'SELECT FROM (SELECT * FROM items ORDER BY -id) s WHERE s IS NULL;';
+my $columns = 'method, frames_written, raw_bytes, stored_bytes, frames_read,
+	compress_time, decompress_time';
+
+$node->safe_psql('postgres', "CREATE EXTENSION tempcompress; $items $fill");
+
+sub reset_stats
+{
+	$node->safe_psql('postgres', 'SELECT tempcompress_server_stats_reset()');
+	return;
+}
+
+# Returns a query for an aggregate of the rows of one database.
+sub stats_query
+{
+	my ($database, $aggregate) = @_;
+
+	return "SELECT $aggregate FROM tempcompress_server_stats
+		WHERE datname = '$database'";
+}
+
+sub raw_bytes
+{
+	return $node->safe_psql('postgres', stats_query($_[0], 'sum(raw_bytes)'));
+}
+
+sub error_of
+{
+	return ($node->psql('postgres', $_[0]))[2];
+}
+
+# Run SQL, and check that the server has counted just what the session has.
+sub check_session
+{
+	my ($name, $sql) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	reset_stats();
+	my ($session, $errors);
+	$node->psql(
+		'postgres', "$sql SELECT $columns FROM tempcompress_stats()",
+		stdout => \$session,
+		stderr => \$errors,
+		on_error_stop => 0);
+
+	cmp_ok(raw_bytes('postgres'), '>', 1_000_000, "$name: spilled");
+	$node->poll_query_until('postgres',
+		"SELECT count(*) = 1 FROM pg_stat_activity WHERE datname = 'postgres'"
+	) or die 'timed out waiting for the session to end';
+	is($node->safe_psql('postgres', stats_query('postgres', $columns)),
+		$session, "$name: counted once");
+
+	return $errors;
+}
+
+sub test_sessions
+{
+	check_session('sort', $sort);
+
+	my $before = raw_bytes('postgres');
+	$node->safe_psql('postgres', $sort);
+	is(raw_bytes('postgres'), 2 * $before, 'sessions add up');
+
+	like(
+		check_session(
+			'failed query',
+			'SELECT id / (id - 20000) AS x, t FROM items ORDER BY x;'),
+		qr/division by zero/,
+		'the query failed');
+
+	like(
+		check_session(
+			'parallel query', "
+			SET max_parallel_workers_per_gather = 2;
+			SET debug_parallel_query = on;
+			SET client_min_messages = log;
+			SET log_temp_files = 0;
+			SELECT pg_backend_pid() AS leader \\gset
+			\\warn leader :leader
+			$sort"),
+		qr/^leader\ (\d+)\n .* pgsql_tmp(?!\1\.)\d/msx,
+		'a worker did the sort');
+	return;
+}
+
+sub test_privileges
+{
+	my $view = 'TABLE tempcompress_server_stats';
+	my $function = 'SELECT tempcompress_database_stats(1)';
+
+	$node->safe_psql('postgres', 'CREATE ROLE regress_user');
+	foreach my $sql ($view, $function)
+	{
+		like(
+			error_of("SET ROLE regress_user; $sql"),
+			qr/permission denied/,
+			"not for everyone: $sql");
+		is(error_of("SET ROLE pg_read_all_stats; $sql"),
+			'', "for pg_read_all_stats: $sql");
+	}
+	like(
+		error_of(
+			'SET ROLE pg_read_all_stats; SELECT tempcompress_server_stats_reset()'
+		),
+		qr/permission denied/,
+		'a reader cannot reset');
+	return;
+}
+
+sub test_databases
+{
+	my $create = 'CREATE DATABASE other OID 50000';
+
+	reset_stats();
+	$node->safe_psql('postgres', $create);
+	$node->safe_psql('other', "$items $fill $sort");
+	cmp_ok(raw_bytes('other'), '>', 0, 'counted in its own database');
+	is(raw_bytes('postgres'), 0, 'and not in another');
+
+	$node->safe_psql('postgres', 'SELECT pg_stat_reset()');
+	cmp_ok(raw_bytes('other'), '>', 0, 'pg_stat_reset() spares others');
+	$node->safe_psql('other', 'SELECT pg_stat_reset()');
+	is(raw_bytes('other'), 0, 'but not its own database');
+
+	$node->safe_psql('other', $sort);
+	reset_stats();
+	is(raw_bytes('other'), 0, 'our reset covers all databases');
+
+	# The session that drops it has a reference to the entry.
+	$node->safe_psql('other', $sort);
+	my $query = stats_query('other', 'sum(raw_bytes) > 0');
+	is( $node->safe_psql(
+			'postgres',
+			"$query; DROP DATABASE other; $query; $create; $query"),
+		"t\n\nf",
+		'the counts are dropped with the database');
+	return;
+}
+
+# The publisher's side and the subscriber's each have a database.
+sub test_replication
+{
+	my $connstr = $node->connstr . ' dbname=publisher';
+	my $pids = q(SELECT pid FROM pg_stat_replication
+		UNION SELECT pid FROM pg_stat_subscription ORDER BY pid);
+
+	foreach my $database ('publisher', 'subscriber')
+	{
+		$node->safe_psql('postgres', "CREATE DATABASE $database");
+		$node->safe_psql($database, $items);
+	}
+	$node->safe_psql(
+		'publisher', q(
+		CREATE PUBLICATION pub FOR TABLE items;
+		SELECT pg_create_logical_replication_slot('off', 'pgoutput');
+		SELECT pg_create_logical_replication_slot('on', 'pgoutput')));
+
+	# Without streaming the walsender spills, and with it the apply worker.
+	foreach my $streaming ('off', 'on')
+	{
+		$node->safe_psql(
+			'subscriber', qq(
+			CREATE SUBSCRIPTION "$streaming" CONNECTION '$connstr' PUBLICATION pub
+			WITH (create_slot = off, copy_data = off, streaming = $streaming)));
+		$node->wait_for_catchup($streaming);
+	}
+	my $before = $node->safe_psql('postgres', $pids);
+	$node->safe_psql('publisher', $fill);
+
+	foreach my $database ('publisher', 'subscriber')
+	{
+		ok( $node->poll_query_until(
+				'postgres',
+				stats_query(
+					$database,
+					'sum(raw_bytes) > 2000000 AND sum(frames_read) > 0')),
+			"$database is counted");
+	}
+	is($node->safe_psql('postgres', $pids), $before, 'while they still run');
+	return;
+}
+
+sub test_without_preloading
+{
+	my $temp_bytes =
+	  "SELECT temp_bytes FROM pg_stat_database WHERE datname = 'postgres'";
+
+	$node->safe_psql('postgres', $sort);
+	$node->stop;
+	$node->append_conf('postgresql.conf', "shared_preload_libraries = ''");
+	$node->start;
+
+	cmp_ok($node->safe_psql('postgres', $temp_bytes),
+		'>', 0, 'the statistics file can be read without the module');
+
+	foreach my $sql ('TABLE tempcompress_server_stats',
+		'SELECT tempcompress_server_stats_reset()')
+	{
+		like(
+			error_of($sql),
+			qr/must be loaded via "shared_preload_libraries"/,
+			"needs preloading: $sql");
+	}
+	return;
+}
+
+test_sessions();
+test_privileges();
+test_databases();
+test_replication();
+test_without_preloading();
+
+done_testing();
