@@ -93,7 +93,8 @@ sub test_exact
 sub test_reused_space
 {
 	my ($method) = compression_methods();
-	my $sql = "SET work_mem = '128kB'; $sort";
+	my $sql = q(SET work_mem = '256kB'; SELECT max(t)
+		FROM (SELECT t FROM items, generate_series(1, 8) g ORDER BY g, k) s);
 	my $plain = total('size', files_of('none', $sql));
 	my $raw = total('raw', files_of($method, $sql));
 
