@@ -223,7 +223,8 @@ def test_hold_keeps_debians_next_update_out(stock, tmp_path):
     plan = "apt-get --simulate dist-upgrade"
     assert "postgresql-18/" in shell("apt list --upgradable")
     assert not re.search(r"(?m)^(Inst|Remv) postgresql-", shell(plan))
-    assert "Inst postgresql-18 " in shell(f"{plan} --ignore-hold --allow-change-held-packages")
+    unheld = shell(f"apt-mark unhold postgresql-18; {plan}; apt-mark hold postgresql-18")
+    assert "Inst postgresql-18 " in unheld
     source.unlink()
     shell("apt-get update")
 
