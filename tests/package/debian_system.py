@@ -39,7 +39,9 @@ class Cluster:
         self.data = f"/var/lib/postgresql/18/{name}"
 
     def create(self, **settings):
-        shell(f"pg_createcluster 18 {self.name} --port {self.port} -o listen_addresses=")
+        shell(f"pg_createcluster 18 {self.name} --port {self.port}")
+        # A chroot shares the machine's TCP ports.
+        Path(f"/etc/postgresql/18/{self.name}/conf.d/tcp.conf").write_text("listen_addresses=''\n")
         for name, value in settings.items():
             self.set(name, value)
 
