@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bench import units, workloads
+from bench.reports.results import METHODS
 
 PROGRAM = "run-hashjoins.sh"
-METHODS = ("none", "lz4", "zstd", "auto")
 
 _PAIRED_SECONDS = 4
 _MIN_MEMORY_CAP = 200 * units.MB

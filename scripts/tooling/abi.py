@@ -12,6 +12,7 @@ from tooling.build import Build
 from tooling.errors import UserError
 from tooling.interrupt import cleanup_stack
 from tooling.packages import ensure_packages
+from tooling.patch import touched
 from tooling.process import decode, run, start
 
 _INCLUDE = Path("src/include")
@@ -20,13 +21,12 @@ _BROKEN = re.compile(r"^Unreachable types summary:.* [1-9]\d* (removed|changed)"
 
 def check(build: Build) -> None:
     """Compare the types of every header that the series changes, before and after."""
-    changed = {Path(diff.path) for patch in build.series for diff in patch.files}
-    headers = sorted(
+    headers = [
         path.relative_to(_INCLUDE)
-        for path in changed
+        for path in map(Path, touched(build.series))
         if path.is_relative_to(_INCLUDE) and path.suffix == ".h"
         if (build.upstream / path).exists()
-    )
+    ]
     compare(headers, build.upstream / _INCLUDE, build.source / _INCLUDE, build.pg / _INCLUDE)
 
 

@@ -20,6 +20,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tooling import patched, source
+from tooling.contents import read_parts
 from tooling.errors import UserError
 from tooling.layout import CACHE, DEFAULT_BUILDDIR, PROJECT
 from tooling.packages import ensure_packages
@@ -54,8 +55,8 @@ class Settings:
     debug: bool = False
     options: dict[str, str] = field(default_factory=dict)
     compiler: str | None = None
-    patches: int | None = None
-    """How many of the series to apply."""
+    patches: int | str | None = None
+    """How many of the series to apply, or the last part."""
 
 
 class Build:
@@ -81,8 +82,8 @@ class Build:
     @property
     def series(self) -> list[Patch]:
         """The patches that this build has, in the form that fits its PostgreSQL."""
-        directory = PROJECT / source.tree_version(self.upstream).patch_directory
-        return read_patches(directory)[: self._require_settings().patches]
+        form = source.tree_version(self.upstream).patch_directory
+        return select_patches(form, self._require_settings().patches)
 
     @property
     def bindir(self) -> Path:
@@ -113,7 +114,7 @@ class Build:
             fetched = Path(scratch) / "fetched"
             source.fetch(settings.source, fetched)
             version = source.tree_version(fetched)
-            patches = _patch_files(version, settings.patches)
+            patches = select_patches(version.patch_directory, settings.patches)
             print(f"Applying {len(patches)} patches to PostgreSQL {version.text}")
             patched.update(fetched, patches, self.source)
             if self.upstream.exists():
@@ -130,12 +131,11 @@ class Build:
         settings = self._require_settings()
         _open_umask()
         version = source.tree_version(self.upstream)
-        patches = _patch_files(version, settings.patches)
         if not (self.source.exists() and self._is_set_up(self._meson_arguments(settings, version))):
             self.configure(settings)
-        elif not patched.is_current(patches, self.source):
+        elif not patched.is_current(self.series, self.source):
             print(f"The patches changed; updating {self.source}")
-            patched.update(self.upstream, patches, self.source)
+            patched.update(self.upstream, self.series, self.source)
 
     def compile(self) -> None:
         """Build and install whatever is out of date."""
@@ -209,12 +209,15 @@ class Build:
         (pg / "set-up-with.json").write_text(json.dumps(arguments))
 
 
-def _patch_files(version: source.Version, count: int | None) -> list[Path]:
-    directory = PROJECT / version.patch_directory
-    files = [directory / patch.name for patch in read_patches(directory)]
-    if len(files) < (1 if count is None else count):
-        raise UserError(f"{directory} holds {f'only {len(files)}' if files else 'no'} patches")
-    return files[:count]
+def select_patches(form: str, through: int | str | None) -> list[Patch]:
+    """One form of the series, up to a number or a part."""
+    directory = PROJECT / form
+    series = read_patches(directory)
+    if isinstance(through, str):
+        return [patch for part in read_parts(PROJECT, series, through).values() for patch in part]
+    if len(series) < (1 if through is None else through):
+        raise UserError(f"{directory} holds {f'only {len(series)}' if series else 'no'} patches")
+    return series[:through]
 
 
 def run_build_tool(command: Command, directory: Path, compiler: str | None = None) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from tooling.errors import UserError
@@ -50,9 +51,9 @@ class Checkout:
         remote = ("for-each-ref", "--count=1", "refs/remotes")
         return bool(self._git(*remote)) and not self._git(*remote, "--contains", self.commit)
 
-    def require_unpatched(self, first: Patch) -> None:
-        """Fail if the commit has the setting, or the files that the first patch adds."""
-        added = [diff.path for diff in first.files if diff.field("new file mode")]
+    def require_unpatched(self, series: Sequence[Patch]) -> None:
+        """Fail if the commit has the setting, or the first files that the series adds."""
+        added = next((patch.added for patch in series if patch.added), [])
         if f"'{SETTING}'" in self._read(GUC_PARAMETERS) or (added and all(map(self._has, added))):
             raise UserError(
                 f"the series is already applied, in whole or in part, to {self._name}; "

@@ -24,17 +24,19 @@ def _meson_option(text: str) -> tuple[str, str]:
     return match[1], match[2]
 
 
-def _patch_count(text: str) -> int | None:
-    if not re.fullmatch("[0-9]+|none|all", text):
-        raise argparse.ArgumentTypeError(f'expected the number of a patch, or none, not "{text}"')
-    return None if text == "all" else 0 if text == "none" else int(text)
+def _last_patch(text: str) -> int | str | None:
+    if re.fullmatch("[0-9]+", text):
+        return int(text)
+    if not text.isalpha():
+        raise argparse.ArgumentTypeError(f'expected the number of a patch, or a part, not "{text}"')
+    return {"all": None, "none": 0}.get(text, text)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="configure", description=__doc__, allow_abbrev=False)
     parser.add_argument(
         "--source",
-        metavar="DIR|TARBALL|GIT-URL",
+        metavar=source.METAVAR,
         help="PostgreSQL 18 or master; it is copied, never modified (default: download 18)",
     )
     parser.add_argument(
@@ -45,9 +47,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument(
         "--patches",
-        type=_patch_count,
-        metavar="N|none",
-        help="apply the series up to patch N; 0 or none gives stock PostgreSQL (default: all)",
+        type=_last_patch,
+        metavar="N|PART|none",
+        help="the last patch or part to apply; 0 or none gives stock PostgreSQL (default: all)",
     )
     parser.add_argument(
         "--debug",

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tooling import suites
 from tooling.build import Build
 from tooling.errors import UserError
-from tooling.process import capture
+from tooling.git import git
+from tooling.patch import touched
+from tooling.process import run
+from tooling.source import copy_file
 from tooling.unprivileged import lent
+from tooling.venv import ensure_venv
 
 _MINIMUM_PERCENT = 95
+_TOOLS = ("gcovr>=8.2,<9", "diff-cover>=9.2")
 
 
 def check(build: Build, env: Mapping[str, str]) -> None:
@@ -22,47 +27,34 @@ def check(build: Build, env: Mapping[str, str]) -> None:
         counts.unlink()
     with lent(pg):
         suites.run_series(build, env)
-
-    changed = {diff.path for patch in build.series for diff in patch.files}
-    names = sorted(n for n in changed if n.endswith((".c", ".h")) and not n.startswith("src/test/"))
-    executed = _executed_lines(pg, {Path(name).name for name in names})
-
-    hit = total = 0
-    for name in names:
-        lines = executed.get((build.source / name).resolve(), {})
-        added = sorted(added_lines(build.upstream / name, build.source / name) & lines.keys())
-        if missed := [line for line in added if not lines[line]]:
-            print(f"{name}: not executed: {' '.join(map(str, missed))}")
-        hit += len(added) - len(missed)
-        total += len(added)
-
-    print(f"{hit} of {total} new lines were executed")
-    if total == 0 or 100 * hit < _MINIMUM_PERCENT * total:
-        raise UserError(f"the coverage is below {_MINIMUM_PERCENT}%")
+    files = (name for name in touched(build.series) if name.endswith((".c", ".h")))
+    names = [name for name in files if not name.startswith("src/test/")]
+    judge(names, build.upstream, build.source.resolve(), pg)
 
 
-def added_lines(before: Path, after: Path) -> set[int]:
-    """The numbers of the lines of `after` that are not in `before`, which need not exist."""
-    old = before.read_bytes().split(b"\n") if before.exists() else []
-    matcher = difflib.SequenceMatcher(None, old, after.read_bytes().split(b"\n"))
-    return {
-        index + 1
-        for tag, _, _, start, end in matcher.get_opcodes()
-        if tag != "equal"
-        for index in range(start, end)
-    }
+def judge(names: list[str], before: Path, after: Path, objects: Path) -> None:
+    """Fail unless enough has run of the lines that these files have gained."""
+    tools = ensure_venv("check", _TOOLS)
+    wanted = tuple(f"{Path(name).name}.gcno" for name in names)
+    notes = [path for path in objects.rglob("*.gcno") if path.name.endswith(wanted)]
+    if not notes:
+        raise UserError(f"{objects} was not built for coverage")
+    with TemporaryDirectory() as scratch:
+        tree, report = Path(scratch), Path(scratch, "coverage.xml")
+        # A server's processes end in the middle of functions, so gcov's sums can go below zero.
+        lenient = "--gcov-ignore-parse-errors=negative_hits.warn_once_per_file"
+        places = (f"--root={after}", f"--gcov-object-directory={objects}", f"--xml={report}")
+        run([tools / "gcovr", lenient, *places, *notes], cwd=after)
 
-
-def _executed_lines(pg: Path, sources: set[str]) -> dict[Path, dict[int, bool]]:
-    """For the code compiled from files of these names, whether each line of it ran."""
-    files: dict[Path, dict[int, bool]] = {}
-    for notes in pg.rglob("*.gcno"):
-        if not any(notes.name.endswith(f"{name}.gcno") for name in sources):
-            continue
-        report = json.loads(capture(["gcov", "--json-format", "--stdout", notes], cwd=pg))
-        for file in report["files"]:
-            lines = files.setdefault((pg / file["file"]).resolve(), {})
-            for line in file["lines"]:
-                number = line["line_number"]
-                lines[number] = lines.get(number, False) or line["count"] > 0
-    return files
+        # diff-cover takes the new lines from a repository.
+        git(tree, "init", "--quiet")
+        for version in (before, after):
+            for name in (name for name in names if (version / name).exists()):
+                copy_file(version / name, tree / name)
+                git(tree, "add", "--force", name)
+            git(tree, "commit", "--quiet", "--allow-empty", f"--message={version}")
+        demand = ("--compare-branch=HEAD^", f"--fail-under={_MINIMUM_PERCENT}")
+        verdict = tree / "verdict.json"
+        run([tools / "diff-cover", *demand, f"--format=json:{verdict}", report], cwd=tree)
+        if not json.loads(verdict.read_text())["total_num_lines"]:
+            raise UserError("no new line was measured")

@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from tooling import interrupt
 
 
 class UserError(Exception):
     """A failure whose message names the cause; shown without a traceback."""
+
+    def __init__(self, message: str, items: Iterable[str] = ()) -> None:
+        listing = "".join(f"\n  {item}" for item in items)
+        super().__init__(f"{message}:{listing}" if listing else message)
+
+
+def warn(message: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)
 
 
 def report_errors(program: str, command: Callable[[], int]) -> int:

@@ -1,6 +1,7 @@
 """The files of the project that are derived from the series for 18.
 
-They are patches/18/, patches/*.patch, and a copy of each file that the series adds.
+They are patches/18/, patches/*.patch, a copy of each file that the series adds,
+and the list in README.patchset.
 """
 
 from __future__ import annotations
@@ -8,69 +9,59 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
+from tooling.contents import README, updated_readme
 from tooling.errors import UserError
 from tooling.layout import MIRRORS, PATCHES_18, PATCHES_MASTER
-from tooling.patch import Patch, read_patches
+from tooling.patch import Patch, apply_patches, read_patches
 from tooling.process import decode, encode
 from tooling.setting import master_form
 
-# Git's names for the kinds of file.
-REGULAR, EXECUTABLE, LINK = "100644", "100755", "120000"
+REGULAR, EXECUTABLE, LINK = 0o644, 0o755, stat.S_IFLNK
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """A file's mode and content. The content of a link is its target."""
 
-    mode: str
+    mode: int
     content: str
 
 
 def added_files(series: Sequence[Patch]) -> dict[str, Entry]:
     """The files that the series adds, as they are after its last patch."""
-    modes: dict[str, str] = {}
-    contents: dict[str, list[str]] = {}
-    for patch in series:
-        for diff in patch.files:
-            if mode := diff.field("new file mode"):
-                modes[diff.path], contents[diff.path] = mode, []
-            if diff.path not in contents:
-                continue
-            modes[diff.path] = diff.field("new mode") or modes[diff.path]
-            lines = contents[diff.path]
-            for hunk in reversed(diff.hunks):
-                span = slice(hunk.offset, hunk.offset + len(hunk.old))
-                if lines[span] != hunk.old:
-                    raise UserError(f"{patch.name} does not apply to {diff.path}")
-                lines[span] = hunk.new
-            if diff.field("deleted file mode"):
-                del contents[diff.path]
-    return {path: Entry(modes[path], "".join(lines)) for path, lines in contents.items()}
+    added = [path for patch in series for path in patch.added]
+    with TemporaryDirectory() as scratch:
+        apply_patches(series, Path(scratch), added, "the files that the series adds")
+        entries = _read(Path(scratch), ["."])
+    if stray := next((path for path in entries if not _is_mirrored(path)), None):
+        raise UserError(f"the series adds {stray}, which is outside {', '.join(MIRRORS)}")
+    return entries
 
 
-def derive(series: Sequence[Patch]) -> dict[str, Entry]:
-    """What the project must hold for this series, by path."""
-    entries = added_files(series)
-    for path in entries:
-        if not _is_mirrored(path):
-            raise UserError(f"the series adds {path}, which is outside {', '.join(MIRRORS)}")
+def _compare(project: Path, series: Sequence[Patch]) -> tuple[dict[str, Entry], dict[str, Entry]]:
+    """What the project must hold for this series, and what it does hold, by path."""
+    wanted = added_files(series)
     for patch in series:
         for_master = master_form(patch)
-        entries[f"{PATCHES_MASTER}/{patch.name}"] = Entry(REGULAR, for_master.render())
-        entries[f"{PATCHES_18}/{patch.name}"] = (
+        wanted[f"{PATCHES_MASTER}/{patch.name}"] = Entry(REGULAR, for_master.render())
+        wanted[f"{PATCHES_18}/{patch.name}"] = (
             Entry(LINK, f"../{patch.name}")
             if for_master == patch
             else Entry(REGULAR, patch.render())
         )
-    return entries
+    found = _read(project, MIRRORS) | _read(project, [PATCHES_MASTER, PATCHES_18], "*.patch")
+    wanted[README] = Entry(REGULAR, updated_readme(project, series))
+    found[README] = Entry(REGULAR, (project / README).read_text("utf-8"))
+    return wanted, found
 
 
 def differences(project: Path, series: Sequence[Patch]) -> list[str]:
     """How the project departs from what the series calls for, a line for each file."""
-    wanted, found = derive(series), _read(project)
+    wanted, found = _compare(project, series)
     problems = []
     for path in sorted(wanted.keys() | found.keys()):
         if path not in found:
@@ -86,23 +77,21 @@ def differences(project: Path, series: Sequence[Patch]) -> list[str]:
 
 def write(project: Path, series: Sequence[Patch]) -> list[str]:
     """Bring the project in line with the series; return the paths that changed."""
-    wanted, found = derive(series), _read(project)
+    wanted, found = _compare(project, series)
     changed = sorted(p for p in wanted.keys() | found.keys() if wanted.get(p) != found.get(p))
 
     previous = added_files(read_patches(project / PATCHES_18))
     edited = [p for p in changed if _is_mirrored(p) and p in found and found[p] != previous.get(p)]
     if edited:
-        raise UserError(
-            "export would overwrite changes made outside the work tree; "
-            "move them there, then delete these files:\n  " + "\n  ".join(edited)
-        )
+        advice = "move them there, then delete these files"
+        raise UserError(f"export would overwrite changes outside the work tree; {advice}", edited)
 
-    for name in changed:
-        if name in found:
-            _remove(project, name)
-    for name in changed:
-        if name in wanted:
-            _create(project / name, wanted[name])
+    for name in found.keys() & changed:
+        (project / name).unlink()
+        with suppress(OSError):  # Only empty directories go.
+            os.removedirs((project / name).parent)
+    for name in wanted.keys() & changed:
+        _create(project / name, wanted[name])
     return changed
 
 
@@ -110,12 +99,10 @@ def _is_mirrored(path: str) -> bool:
     return any(path.startswith(f"{mirror}/") for mirror in MIRRORS)
 
 
-def _read(project: Path) -> dict[str, Entry]:
-    paths = [p for name in (PATCHES_MASTER, PATCHES_18) for p in (project / name).glob("*.patch")]
-    paths += [path for name in MIRRORS for path in (project / name).rglob("*")]
+def _read(root: Path, directories: Sequence[str], pattern: str = "**/*") -> dict[str, Entry]:
     entries = {}
-    for path in paths:
-        name = path.relative_to(project).as_posix()
+    for path in (path for directory in directories for path in (root / directory).glob(pattern)):
+        name = path.relative_to(root).as_posix()
         if path.is_symlink():
             entries[name] = Entry(LINK, os.readlink(path))
         elif path.is_file():
@@ -124,18 +111,10 @@ def _read(project: Path) -> dict[str, Entry]:
     return entries
 
 
-def _remove(project: Path, name: str) -> None:
-    path = project / name
-    path.unlink()
-    while path.parent != project and not any(path.parent.iterdir()):
-        path = path.parent
-        path.rmdir()
-
-
 def _create(path: Path, entry: Entry) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if entry.mode == LINK:
         path.symlink_to(entry.content)
     else:
         path.write_bytes(encode(entry.content))
-        path.chmod(0o755 if entry.mode == EXECUTABLE else 0o644)
+        path.chmod(entry.mode)

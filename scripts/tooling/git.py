@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from tooling.errors import UserError
 from tooling.process import capture, encode
 
-_ISOLATION = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"}
+_ISOLATION = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "LC_ALL": "C",
+    **dict.fromkeys(("GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"), "scripts/series"),
+    **dict.fromkeys(("GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"), "series@invalid"),
+}
 
 # A repository's own configuration is still read; these override what matters in it.
 _SETTINGS = (
@@ -35,22 +43,19 @@ def git(
     for name in _REDIRECTIONS:
         os.environ.pop(name, None)
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-    environment = {
-        **_ISOLATION,
-        "GIT_CEILING_DIRECTORIES": str(tree.resolve().parent),
-        "GIT_OPTIONAL_LOCKS": "0",
-        **(env or {}),
-    }
+    env = {**_ISOLATION, "GIT_CEILING_DIRECTORIES": str(tree.resolve().parent), **(env or {})}
     try:
-        return capture(
-            ["git", *settings, *arguments], cwd=tree, env=environment, input=encode(stdin)
-        )
+        return capture(["git", *settings, *arguments], cwd=tree, env=env, input=encode(stdin))
     except UserError as error:
         # The settings would bury the command and git's own words.
         raise UserError(str(error).replace(" ".join(settings) + " ", "", 1)) from error
 
 
-def apply_failure(patch: Path, target: str, error: UserError) -> UserError:
-    """Reduce a failure of "git am" or "git apply" to the patch and git's reasons."""
-    reasons = re.findall(r"^(?:error|fatal): (.*)", str(error), re.MULTILINE)
-    return UserError("\n  ".join([f"{patch.name} does not apply to {target}:", *reasons]))
+@contextmanager
+def failure(title: str) -> Iterator[None]:
+    """Reduce a failure of git to a title and git's reasons."""
+    try:
+        yield
+    except UserError as error:
+        reasons = re.findall(r"^(?:error|fatal): (.*)", str(error), re.MULTILINE)
+        raise UserError(title, reasons or [str(error)]) from error

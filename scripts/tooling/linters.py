@@ -12,6 +12,7 @@ from tooling.errors import UserError
 from tooling.interrupt import cleanup_stack
 from tooling.layout import PROJECT
 from tooling.packages import ensure_packages
+from tooling.patch import touched
 from tooling.process import decode, run, start
 from tooling.venv import BENCHMARK_PACKAGES, ensure_venv
 
@@ -98,7 +99,8 @@ def _has_shell_shebang(path: Path) -> bool:
 
 
 def _series_files(build: Build, *suffixes: str) -> list[str]:
-    paths = {diff.path for patch in build.series for diff in patch.files}
-    files = sorted(p for p in paths if p.endswith(suffixes) and (build.source / p).exists())
+    files = [
+        p for p in touched(build.series) if p.endswith(suffixes) and (build.source / p).exists()
+    ]
     print(f"{len(files)} files")
     return files

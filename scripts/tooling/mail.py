@@ -1,24 +1,20 @@
-"""Patches in the form in which they are mailed: reading them, and committing their messages."""
+"""Mailed patches, and commits of them that do without the tree that they were made on."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tooling.errors import UserError
-from tooling.git import git
-from tooling.patch import Patch, parse_diff
-from tooling.process import decode
-
-_COMMITTER = {"GIT_COMMITTER_NAME": "scripts/series", "GIT_COMMITTER_EMAIL": "series@invalid"}
+from tooling.git import failure, git
+from tooling.patch import Patch, old_lines, read_patch, side, split_hunks
+from tooling.process import encode
 
 _NAME = re.compile(r"(?:v(\d+)-)?(\d{4})-.*")
 _HEADERS = ("From", "Date", "Subject")
 _TOTAL = re.compile(r"^Subject: \[[^]]* \d+/(\d+)\]", re.MULTILINE)
-# What follows the diff. A removed line can look like the start of a signature.
-_FOOTER = re.compile(
-    r"^(\nbase-commit: |-- \n(?![-+ @\\]|diff --git |\Z)).*", re.MULTILINE | re.DOTALL
-)
 
 
 def read_mailed(directory: Path) -> tuple[int, list[Patch]]:
@@ -27,11 +23,13 @@ def read_mailed(directory: Path) -> tuple[int, list[Patch]]:
         raise UserError(f"{directory} is not a directory")
     found = []
     for path in sorted(directory.glob("*.patch")):
-        match = _NAME.fullmatch(path.name)
-        if not match:
+        if not (match := _NAME.fullmatch(path.name)):
             raise UserError(f"{path} is not named like v1-0001-Subject.patch")
         if number := int(match[2]):  # 0000 is a cover letter
-            found.append((int(match[1] or 1), number, _read_mail(path)))
+            patch = read_patch(path)
+            if not all(re.search(rf"^{name}: ", patch.message, re.MULTILINE) for name in _HEADERS):
+                raise UserError(f"{path} lacks a From, Date or Subject line")
+            found.append((int(match[1] or 1), number, patch))
     if not found:
         raise UserError(f"{directory} holds no patches")
     versions, numbers, patches = zip(*found)
@@ -44,40 +42,45 @@ def read_mailed(directory: Path) -> tuple[int, list[Patch]]:
     return versions[0], list(patches)
 
 
-def commit_index(repository: Path, patch: Patch, *parents: str) -> str:
-    """Make a commit of the index, with the author and message of a patch; return its id."""
-    body, rest = (repository / ".git" / name for name in ("mail-body", "mail-rest"))
-    output = git(repository, "mailinfo", body, rest, stdin=patch.message)
-    header = dict(re.findall(r"^(\w+): (.*)", output, re.MULTILINE))
-    if not header.keys() >= {"Author", "Email", "Date", "Subject"}:
-        raise UserError(f"{patch.name} lacks a From, Date or Subject line")
-    author = {
-        "GIT_AUTHOR_NAME": header["Author"],
-        "GIT_AUTHOR_EMAIL": header["Email"],
-        "GIT_AUTHOR_DATE": header["Date"],
-        "GIT_COMMITTER_DATE": header["Date"],
-    }
-    message = f"{header['Subject']}\n\n{decode(body.read_bytes())}".rstrip("\n") + "\n"
-    tree = git(repository, "write-tree").strip()
+def commit_onto(repository: Path, files: Mapping[str, str], patch: Patch, *parents: str) -> None:
+    """Make HEAD^ a commit of just these files, and HEAD a commit of the patch."""
+    git(repository, "init", "--quiet", "--template=")
+    git(repository, "read-tree", "--empty")
+    git(repository, "clean", "--force", "-dx")
+    for name, text in files.items():
+        (repository / name).parent.mkdir(parents=True, exist_ok=True)
+        (repository / name).write_bytes(encode(text))
+    git(repository, "add", "--all", "--force")
     options = [word for parent in parents for word in ("-p", parent)]
-    env = author | _COMMITTER
-    return git(repository, "commit-tree", *options, tree, stdin=message, env=env).strip()
+    commit = git(repository, "commit-tree", *options, git(repository, "write-tree").strip())
+    git(repository, "update-ref", "HEAD", commit.strip())
+    with failure(f"{patch.name} does not apply to what it was made on"):
+        git(repository, "am", stdin=patch.render())
 
 
-def _read_mail(path: Path) -> Patch:
-    text = decode(path.read_bytes())
-    if text.partition("\n")[0].endswith("\r"):  # as some mail programs save attachments
-        text = text.replace("\r\n", "\n")
-    message, _, rest = text.partition("\n---\n")
-    diff = _FOOTER.sub("", rest)
-    files = parse_diff(diff, str(path))
-    if not files:
-        raise UserError(f"{path} is not a patch: it holds no diff")
-    if not all(re.search(rf"^{name}: ", message, re.MULTILINE) for name in _HEADERS):
-        raise UserError(f"{path} lacks a From, Date or Subject line")
-    try:
-        # Unlike parse_diff, git notices a hunk that was cut short.
-        git(path.parent, "apply", "--numstat", stdin=diff)
-    except UserError as error:
-        raise UserError(f"{path} is damaged: a hunk is not as long as its header says") from error
-    return Patch(path.name, message + "\n", files)
+def excerpt(diff: str) -> str:
+    """What a diff shows of its file before the change."""
+    # From a line above the hunk git finds the same heading again, and keeps the hunks apart.
+    return "".join(
+        (re.findall(r" @@ ?(.*\n)", hunk)[0] if old_lines(hunk).start > 1 else "")
+        + side(hunk, " -")
+        for hunk in split_hunks(diff)[1:]
+    )
+
+
+def range_diff(*versions: Sequence[Patch]) -> str:
+    """Run "git range-diff", although a shallow clone lacks the earlier version's base.
+
+    Each patch gets a parent of excerpts. Those are made merges, which range-diff skips.
+    """
+    with TemporaryDirectory() as scratch:
+        repository, ranges = Path(scratch), []
+        for series in versions:
+            commits: list[str] = []
+            for patch in series:
+                old = {p: excerpt(diff) for p, diff in patch.diffs.items() if p not in patch.added}
+                commit_onto(repository, old, patch, *commits[-1:], *commits[:1])
+                commits += git(repository, "rev-parse", "HEAD^", "HEAD").split()
+            ranges.append(f"{commits[0]}..{commits[-1]}")
+        # The default of 60 shows a patch that was much reworked as one dropped and one added.
+        return git(repository, "range-diff", "--no-color", "--creation-factor=100", *ranges)

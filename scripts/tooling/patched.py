@@ -4,40 +4,32 @@ from __future__ import annotations
 
 import filecmp
 import hashlib
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
-from tooling.errors import UserError
-from tooling.git import apply_failure, git
-from tooling.patch import read_patches
+from tooling.errors import warn
+from tooling.patch import Patch, apply_patches, touched
 from tooling.source import copy_file, tree_version
 
 # Holds a digest of the patches; its mtime is the moment the copy was last updated.
 _STAMP = ".series-stamp"
 
 
-def is_current(patches: Sequence[Path], target: Path) -> bool:
+def is_current(patches: Sequence[Patch], target: Path) -> bool:
     """Was the target made from these very patches?"""
     stamp = target / _STAMP
     return stamp.exists() and stamp.read_text() == _digest(patches)
 
 
-def update(pristine: Path, patches: Sequence[Path], target: Path) -> None:
+def update(pristine: Path, patches: Sequence[Patch], target: Path) -> None:
     """Make `target` the pristine tree with the patches. If one fails, nothing changes."""
-    series = read_patches(patches[0].parent) if patches else []
-    files = _files(pristine)
+    files, names = _files(pristine), touched(patches)
     with TemporaryDirectory() as scratch:
         overlay = Path(scratch)
-        for name in {diff.path for patch in series for diff in patch.files} & files.keys():
+        for name in files.keys() & names:
             copy_file(files.pop(name), overlay / name)
-        for path in patches:
-            try:
-                git(overlay, "apply", path)
-            except UserError as error:
-                version = f"PostgreSQL {tree_version(pristine).text}"
-                raise apply_failure(path, version, error) from error
+        apply_patches(patches, overlay, names, f"PostgreSQL {tree_version(pristine).text}")
         _synchronise(files | _files(overlay), target)
     (target / _STAMP).write_text(_digest(patches))
 
@@ -66,7 +58,7 @@ def _rescue(edited: Mapping[str, Path], target: Path) -> None:
     refuge = Path(mkdtemp(dir=target.parent, prefix="edited-"))
     for name, path in edited.items():
         copy_file(path, refuge / name)
-    print(f"warning: files edited in {target} are replaced; see {refuge}", file=sys.stderr)
+    warn(f"files edited in {target} are replaced; see {refuge}")
 
 
 def _is_same(first: Path, second: Path) -> bool:
@@ -78,5 +70,5 @@ def _files(tree: Path) -> dict[str, Path]:
     return {p.relative_to(tree).as_posix(): p for p in tree.rglob("*") if p.is_file()}
 
 
-def _digest(patches: Sequence[Path]) -> str:
-    return hashlib.sha256(b"".join(map(Path.read_bytes, patches))).hexdigest()
+def _digest(patches: Sequence[Patch]) -> str:
+    return hashlib.sha256(ascii([patch.diffs for patch in patches]).encode()).hexdigest()

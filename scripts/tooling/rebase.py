@@ -1,147 +1,210 @@
 """Putting the series on master in a scratch repository, stopping where it conflicts.
 
-A three-way merge is not possible, since the patches name blobs that exist only
-in the work tree for 18. Hunks that do not fit are left in FILE.rej instead.
+Each patch is cherry-picked from a commit whose parent has master's version of the
+files that the patch fits, and 18's of the others. So git merges only those three
+ways, and a series that "git am" takes needs no copy of 18.
 """
 
 from __future__ import annotations
 
+import re
 import shutil
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from tooling import interrupt, source
 from tooling.checkout import Checkout
 from tooling.errors import UserError
 from tooling.git import git
-from tooling.mail import commit_index
-from tooling.patch import FileDiff, Hunk, Patch, read_patches
-from tooling.process import decode, encode
+from tooling.layout import PATCHES_18, PATCHES_MASTER
+from tooling.mail import commit_onto, excerpt
+from tooling.patch import Patch, apply_patches, is_ambiguous, read_patches, split_hunks
+from tooling.process import decode
 
-_BASE = "refs/tags/base"
+BASE = "refs/tags/base"
 # The last commit made here; HEAD is elsewhere if the user has committed a resolution.
-_DONE = "refs/series/done"
-# A copy of the series, so that an export cannot change it halfway.
-_PATCHES = ".git/patches"
-# Exists while the patch after _DONE is in the user's hands.
+DONE = "refs/series/done"
+_PICKED = "refs/series/picked"
+# Exists while the patch after DONE is in the user's hands.
 _STOPPED = ".git/stopped"
+RERERE_CACHE = ".git/rr-cache"
+_RERERE = ("-c", "rerere.enabled=true", "-c", "rerere.autoUpdate=true")
+# A hunk that is not at an end of its file, and has less than three lines of context.
+_NARROW = re.compile(r"@@ -(?![01]\b).*\n( .*\n){1,2}[-+](?s:.*)\n .*\n")
 
-_FULL_CONTEXT = 3
 
-
-class Conflict(Exception):
-    """A patch that was applied only in part. The text names it and the files."""
+class Conflict(UserError):
+    """A patch that is left to the user."""
 
 
 class Rebase:
     """A repository with master at the tag "base", then a commit for each patch applied so far."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, count: int, origin: str | None, sender: str | None) -> None:
+        """Take `count` patches; `origin` is the source of 18, should a merge need it."""
         self.path = path
-        self.series = read_patches(path / _PATCHES)
+        self.series = read_patches(path / ".git" / PATCHES_MASTER)[:count]
+        self._origin = origin
+        self._authorship = [f"--author={sender}"] if sender else []
 
-    @classmethod
-    def create(cls, path: Path, checkout: Checkout, patches: Path) -> Rebase:
+    @staticmethod
+    def create(path: Path, checkout: Checkout, project: Path) -> None:
         path.mkdir()
         git(path, "init", "--quiet", "--template=", "--initial-branch=series")
+        # The user's own commits must not record a resolution that is then refused.
+        git(path, "config", "rerere.enabled", "false")
+        git(path, "config", "merge.directoryRenames", "false")
         checkout.copy_commit(path)
-        for ref in (_BASE, _DONE):
+        for ref in (BASE, DONE):
             git(path, "update-ref", ref, checkout.commit)
-        (path / _PATCHES).mkdir()
-        for patch in patches.glob("*.patch"):
-            shutil.copyfile(patch, path / _PATCHES / patch.name)
-        return cls(path)
+        # A copy, so that an export cannot change the series halfway.
+        shutil.copytree(project / PATCHES_MASTER, path / ".git" / PATCHES_MASTER)
 
-    def base(self) -> str:
-        return git(self.path, "rev-parse", _BASE).strip()
+    def git(self, *arguments: str | Path) -> str:
+        return git(self.path, *arguments).rstrip("\n")
 
-    def proceed(self) -> None:
+    def proceed(self, allow_dropped: bool = False) -> None:
         """Commit the user's resolution if one is due, then the remaining patches."""
-        if (self.path / _STOPPED).exists():
-            self._commit_resolution(self._remaining()[0])
-            (self.path / _STOPPED).unlink()
-        # Checks out a new repository, and clears away a patch that was interrupted.
-        git(self.path, "reset", "--quiet", "--hard", _DONE)
-        git(self.path, "clean", "--quiet", "--force", "-d")
-        for patch in self._remaining():
-            problems = [f"{d.path}: {why}" for d in patch.files if (why := self._apply(d))]
-            if problems:
-                (self.path / _STOPPED).touch()
-                raise Conflict("\n  ".join([f"{patch.name} does not apply:", *problems]))
-            self._commit(patch)
-
-    def write_patches(self, version: int, directory: Path) -> None:
-        """Write the commits as mails, with full context and the base commit."""
-        options = ("--numbered", "--no-renames", "--no-signature", "--zero-commit")
-        series = (f"--reroll-count={version}", f"--base={_BASE}", f"{_BASE}..{_DONE}")
-        git(self.path, "format-patch", "--output-directory", directory, *options, *series)
-
-    def _remaining(self) -> list[Patch]:
-        return self.series[int(git(self.path, "rev-list", "--count", f"{_BASE}..{_DONE}")) :]
-
-    def _apply(self, diff: FileDiff) -> str | None:
-        """Apply the hunks that fit. If some do not, put them in FILE.rej and say why."""
-        target, rejects = self.path / diff.path, self._rejects(diff)
-        is_new = diff.field("new file mode") is not None
-        if target.exists() == is_new:
-            self._reject(diff)
-            return "master has this file already" if is_new else "master has no such file"
-
-        text = "" if is_new else decode(target.read_bytes())
-        doubtful = tuple(hunk for hunk in diff.hunks if _is_ambiguous(hunk, text))
-        rest = replace(diff, hunks=tuple(hunk for hunk in diff.hunks if hunk not in doubtful))
-        reasons = []
-        if rest.hunks or not doubtful:
+        done = int(self.git("rev-list", "--count", f"{BASE}..{DONE}"))
+        for number, patch in enumerate(self.series[done:], start=done):
+            if (self.path / _STOPPED).exists():
+                self._accept(patch, allow_dropped)
+                continue
             try:
-                git(self.path, "apply", "--reject", stdin=rest.render())
-            except UserError:
-                reasons.append("master differs at a hunk")
-                if not rejects.exists():
-                    self._reject(rest)
-        if doubtful:
-            reasons.append("the short context of a hunk fits in more than one place")
-            self._reject(replace(diff, hunks=doubtful))
-        if is_new:
-            git(self.path, "add", "--force", "--", diff.path)
-        return "; ".join(reasons) or None
+                self._merge(number, patch)
+            except Conflict:
+                (self.path / _STOPPED).touch()
+                raise
+            self._commit()
 
-    def _rejects(self, diff: FileDiff) -> Path:
-        return self.path / f"{diff.path}.rej"
+    def _merge(self, number: int, patch: Patch) -> None:
+        # Checks out a new repository, and clears away a patch that was interrupted.
+        self.git("reset", "--quiet", "--hard", DONE)
+        self.git("clean", "--quiet", "--force", "-d")
+        misfits = {name: why for name in patch.diffs if (why := self._misfit(patch, name))}
+        files = {
+            name: self._ancestor(number, name) if name in misfits else _read(self.path / name)
+            for name in patch.diffs.keys() - patch.added
+        }
+        with TemporaryDirectory() as scratch:
+            commit_onto(Path(scratch), files, patch)
+            self.git("fetch", "--quiet", scratch, f"+HEAD:{_PICKED}")
+        is_clean = self._pick()
+        if unmerged := self._unmerged():
+            reasons = [f"{name}: {misfits.get(name, 'master moved it here')}" for name in unmerged]
+            raise Conflict(f"{patch.name} does not apply", reasons)
+        self._verify(patch, allow_dropped=is_clean)
+        if misfits:
+            how = "merged three ways" if is_clean else "resolved as in an earlier run"
+            print(f"{patch.name}: {how}: {', '.join(misfits)}")
 
-    def _reject(self, diff: FileDiff) -> None:
-        self._rejects(diff).parent.mkdir(parents=True, exist_ok=True)
-        with self._rejects(diff).open("ab") as file:
-            file.write(encode(diff.render()))
+    def _accept(self, patch: Patch, allow_dropped: bool) -> None:
+        if unmerged := self._unmerged():
+            raise Conflict(f'{patch.name} is not resolved; "git add" or "git rm" these', unmerged)
+        if strays := self.git("ls-files", "--others", "--exclude-standard").splitlines():
+            raise Conflict('there are new files; delete them, or "git add" them', strays)
+        self.git("add", "--update")
+        self._verify(patch, allow_dropped)
+        resolved = self.git("write-tree")
+        with interrupt.shielded():
+            # Meet the conflict again, for rerere to learn what was made of it.
+            self.git("reset", "--quiet", "--hard", DONE)
+            self._pick()
+            with suppress(UserError):
+                self.git(*_RERERE, "rerere", "forget", ".")
+            self.git("read-tree", "--reset", "-u", resolved)
+            self._commit()
+            (self.path / _STOPPED).unlink()
 
-    def _commit_resolution(self, patch: Patch) -> None:
-        if left := [str(path) for path in map(self._rejects, patch.files) if path.exists()]:
-            title = f"{patch.name} is not resolved; make the changes in these, then delete them:"
-            raise UserError("\n  ".join([title, *left]))
-        if strays := git(self.path, "ls-files", "--others", "--exclude-standard").splitlines():
-            title = f'{self.path} has new files; delete them, or "git add" them to the patch:'
-            raise UserError("\n  ".join([title, *strays]))
-        self._commit(patch)
+    def _misfit(self, patch: Patch, name: str) -> str | None:
+        """Why the patch's changes to a file cannot simply be applied."""
+        path, diff = self.path / name, patch.diffs[name]
+        if path.exists() == (name in patch.added):
+            return "master has this file already" if path.exists() else "master has no such file"
+        narrow = filter(_NARROW.fullmatch, split_hunks(diff)[1:])
+        if any(is_ambiguous(hunk, _read(path)) for hunk in narrow):
+            return "the short context of a hunk fits in more than one place"
+        try:
+            git(self.path, "apply", "--check", stdin=diff)
+        except UserError:
+            return "master differs at a hunk"
+        return None
 
-    def _commit(self, patch: Patch) -> None:
-        git(self.path, "add", "--update")
-        if not git(self.path, "diff-index", "--cached", "--name-only", _DONE):
-            raise UserError(
-                f"{patch.name} would change nothing; make its changes in {self.path}, or, if "
-                "master has them, delete that directory and take the patch out of the series"
+    def _ancestor(self, number: int, name: str) -> str:
+        """A file as it is in 18 after the first few patches."""
+        stock = self.path / ".git/18"
+        if not stock.exists():
+            source.fetch(self._origin, stock)
+        with TemporaryDirectory() as scratch:
+            path = Path(scratch, name)
+            if (stock / name).exists():
+                source.copy_file(stock / name, path)
+            earlier = read_patches(self.path / ".git" / PATCHES_18)[:number]
+            apply_patches(earlier, Path(scratch), [name], "the source of 18")
+            if path.exists():
+                return _read(path)
+        # 18 lacks the file that declares master's settings. The conflict comes at its end.
+        return _read(self.path / name) + excerpt(self.series[number].diffs[name])
+
+    def _pick(self) -> bool:
+        """Did git merge it without a conflict, even one whose resolution it knows?"""
+        try:
+            self.git(*_RERERE, "cherry-pick", "--no-commit", _PICKED)
+        except UserError as error:
+            if "could not apply" not in str(error):
+                raise
+            return False
+        return True
+
+    def _unmerged(self) -> list[str]:
+        return self.git("diff", "--name-only", "--diff-filter=U").splitlines()
+
+    def _verify(self, patch: Patch, allow_dropped: bool) -> None:
+        """Fail unless the index holds the patch, in whatever form master needs."""
+        diff = ("diff-index", "--cached", DONE)
+        if marked := self.git(*diff, "--name-only", "-G^(<{7}|>{7}) ").splitlines():
+            raise Conflict(f"{patch.name} is not resolved; these have conflict markers", marked)
+        if not (changes := self.git(*diff, "--patch")):
+            raise Conflict(
+                f"{patch.name} would change nothing; if master has its changes, "
+                "give up and take the patch out of the series"
             )
-        commit = commit_index(self.path, patch, _DONE)
-        for ref in ("HEAD", _DONE):
-            git(self.path, "update-ref", ref, commit)
+        if not allow_dropped and (lost := list(_dropped(patch, changes + "\n"))):
+            advice = "make them, or add --allow-dropped if master has no need of them"
+            raise Conflict(f"{patch.name} has lost these changes; {advice}", lost)
+
+    def _commit(self) -> None:
+        message = ("--cleanup=verbatim", f"--reuse-message={_PICKED}")
+        self.git(*_RERERE, "commit", "--quiet", *message, *self._authorship)
+        self.git("update-ref", DONE, "HEAD")
 
 
-def _is_ambiguous(hunk: Hunk, text: str) -> bool:
-    """Has a hunk less context than usual, and more than one place to go?
+def _read(path: Path) -> str:
+    return decode(path.read_bytes()) if path.exists() else ""
 
-    Git would silently take the one nearest to the line number in 18.
-    """
-    signs = "".join(line[0] for line in hunk.lines)
-    before, after = (len(signs) - len(rest) for rest in (signs.lstrip(), signs.rstrip()))
-    tied_to_an_end = hunk.offset == 0 or after == 0
-    if tied_to_an_end or min(before, after) >= _FULL_CONTEXT:
-        return False
-    old, text = "\n" + "".join(hunk.old), "\n" + text
-    return text.find(old) != text.rfind(old)
+
+def _changes(diff: str) -> Iterator[list[str]]:
+    """Each run of changed lines, without its spacing, braces and blank lines."""
+    body = re.sub(r"^--- .*\n\+\+\+ .*\n", "", diff, flags=re.MULTILINE)
+    for run in re.findall(r"(?:^[-+\\].*\n)+", body, re.MULTILINE):
+        yield [" ".join(line.split()) for line in re.findall(r"^[-+].*\w.*", run, re.MULTILINE)]
+
+
+def _dropped(patch: Patch, resolved: str) -> Iterator[str]:
+    """The changes of which most lines are gone. A line may have been moved or adapted."""
+    wanted = [(name, run) for name, diff in patch.diffs.items() for run in _changes(diff)]
+    present = Counter(line for run in _changes(resolved) for line in run)
+    adapted = present - Counter(line for _, run in wanted for line in run)
+    for name, run in wanted:
+        lines = [line for line in run if line[0] == "+"] or run
+        missing = (Counter(lines) - present).elements()
+        present -= Counter(lines)
+        lost = [
+            x for x in missing if not get_close_matches(x, [y for y in adapted if y[0] == x[0]])
+        ]
+        if 2 * len(lost) > len(lines):
+            yield f"{name}: {lost[0]}"

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import argparse
-import sys
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from tooling import exported, source
+from tooling import cover_letter, exported, source
+from tooling.contents import read_parts
 from tooling.context import read_context
-from tooling.cover_letter import COVER_LETTER, read_cover_letter
-from tooling.errors import UserError, report_errors
-from tooling.layout import CONTEXT_FILE, PATCHES_18, PROJECT, WORK_TREE
+from tooling.errors import UserError, report_errors, warn
+from tooling.layout import PATCHES_18, PROJECT, WORK_TREE
 from tooling.packages import ensure_packages
-from tooling.patch import Patch, read_patches
+from tooling.patch import read_patches
 from tooling.submit import resume, submit
 from tooling.worktree import WorkTree
 
@@ -41,7 +42,7 @@ def apply(project: Path, path: Path, origin: str | None) -> None:
 def export(project: Path, path: Path) -> None:
     """Write the work tree's commits as patches, and copy the files that they add."""
     tree = WorkTree(path)
-    series = _commits(project, tree)
+    series = tree.series(read_context(project))
     if not series:
         raise UserError(f'{path} has no commits after the tag "base"')
     tree.verify(series)
@@ -49,12 +50,13 @@ def export(project: Path, path: Path) -> None:
     tree.mark_exported()
     print(*(f"  {name}" for name in changed), f"Exported {_count(series)}", sep="\n")
     if uncommitted := tree.uncommitted():
-        print(_listing("warning: not committed, so not exported", uncommitted), file=sys.stderr)
+        warn(UserError("not committed, so not exported", uncommitted))
 
 
 def check(project: Path, path: Path | None) -> None:
     """Fail unless the exported files agree with each other, and with the work tree if given."""
-    read_context(project / CONTEXT_FILE)
+    ensure_packages(["git"])
+    read_context(project)
     series = read_patches(project / PATCHES_18)
     if not series:
         raise UserError(f"{PATCHES_18} holds no patches")
@@ -63,16 +65,19 @@ def check(project: Path, path: Path | None) -> None:
         for number, patch in enumerate(series, start=1)
         if not patch.name.startswith(f"{number:04}-")
     ]
+    if unlinked := [patch.name for patch in series if "\nDiscussion: " not in patch.message]:
+        raise UserError('these messages lack the trailer "Discussion:"', unlinked)
     if problems := problems + exported.differences(project, series):
-        raise UserError(_listing(f"the project disagrees with {PATCHES_18}", problems))
-    if (project / COVER_LETTER).exists():
-        read_cover_letter(project, len(series))
+        raise UserError(f"the project disagrees with {PATCHES_18}", problems)
+    if (project / cover_letter.COVER_LETTER).exists():
+        for through in read_parts(project, series):
+            cover_letter.compose(project, series, through)
 
     if path is not None:
         tree = WorkTree(path)
-        problems = exported.differences(project, _commits(project, tree))
+        problems = exported.differences(project, tree.series(read_context(project)))
         if problems := problems + [f"{name} is not committed" for name in tree.uncommitted()]:
-            raise UserError(_listing(f"the project disagrees with the work tree {path}", problems))
+            raise UserError(f"the project disagrees with the work tree {path}", problems)
     print(f"The series is consistent: {_count(series)}")
 
 
@@ -83,8 +88,8 @@ def existing_work_tree() -> Path | None:
 
 def _update(project: Path, tree: WorkTree, patches: Sequence[Path]) -> None:
     if uncommitted := tree.uncommitted():
-        raise UserError(_listing(f"{tree.path} has uncommitted changes", uncommitted))
-    if _commits(project, tree) == read_patches(project / PATCHES_18):
+        raise UserError(f"{tree.path} has uncommitted changes", uncommitted)
+    if tree.series(read_context(project)) == read_patches(project / PATCHES_18):
         tree.mark_exported()
     elif tree.is_exported():
         print(f"Replacing the commits up to {tree.head()}")
@@ -96,48 +101,52 @@ def _update(project: Path, tree: WorkTree, patches: Sequence[Path]) -> None:
         )
 
 
-def _commits(project: Path, tree: WorkTree) -> list[Patch]:
-    return tree.series(read_context(project / CONTEXT_FILE))
-
-
 def _count(patches: Sequence[object]) -> str:
     return "1 patch" if len(patches) == 1 else f"{len(patches)} patches"
 
 
-def _listing(title: str, items: Sequence[str]) -> str:
-    return "\n  ".join([f"{title}:", *items])
+def _matching(pattern: str, expected: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise argparse.ArgumentTypeError(f'"{text}" is not {expected}')
+        return text
 
-
-def _version(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and 1 <= int(text) <= 9999):
-        raise argparse.ArgumentTypeError(f'"{text}" is not a whole number from 1 to 9999')
-    return int(text)
+    return parse
 
 
 def _add_submit_arguments(command: argparse.ArgumentParser) -> None:
+    number = _matching(r"0*[1-9][0-9]{,3}", "a whole number from 1 to 9999")
+    sender = _matching(r"[^<>\n]+ <[^<>\s]+@[^<>\s]+>", 'of the form "NAME <ADDRESS>"')
+    url = _matching(r"\w+://\S+", "a URL")
     add = command.add_argument
     add("directory", type=Path, metavar="DIR", help="a git checkout of master; it is only read")
-    add("-v", "--version", type=_version, metavar="N", help="of the series (default: 1)")
-    add("-o", "--output", type=Path, metavar="DIR", help="new or empty (default: mail/vN/)")
+    add("--through", metavar="PART", help="the last part to post (default: all of the series)")
+    add("-v", "--version", type=number, metavar="N", help="of the series (default: 1)")
+    add("-o", "--output", type=Path, metavar="DIR", help="new or empty (default: mail/[PART-]vN/)")
     add("--base", metavar="REVISION", help="the commit to rebase onto (default: HEAD)")
     add("--previous", type=Path, metavar="DIR", help="the patches mailed before, for a range-diff")
-    add(
-        "--continue",
-        dest="resume",
-        action="store_true",
-        help="go on after a conflict; DIR is then the scratch repository that was kept",
-    )
+    add("--from", type=sender, metavar="'NAME <ADDRESS>'", help="default: your git identity")
+    add("--benchmark-url", type=url, metavar="URL", help="default: this clone's origin")
+    add("--source", metavar=source.METAVAR, help="18, if a merge needs it (default: download it)")
+    add("--continue", action="store_true", help="after a conflict; DIR is the repository it left")
+    add("--allow-dropped", action="store_true", help="with --continue: accept a lost hunk")
 
 
-def _submit(args: argparse.Namespace) -> None:
-    names = ("version", "output", "base", "previous")
-    options = {name: value for name in names if (value := getattr(args, name)) is not None}
-    if not args.resume:
-        submit(PROJECT, args.directory.resolve(), **options)
-    elif options:
-        raise UserError(f"--continue keeps the options of the first run; omit --{min(options)}")
+def _submit(options: dict[str, Any]) -> None:
+    directory, allow_dropped = options.pop("directory").resolve(), options.pop("allow_dropped")
+    resuming = options.pop("continue")
+    given = {name: value for name, value in options.items() if value is not None}
+    if resuming and given:
+        flag = min(given).replace("_", "-")
+        raise UserError(f"--continue keeps the options of the first run; omit --{flag}")
+    if resuming:
+        resume(PROJECT, directory, allow_dropped)
+    elif allow_dropped:
+        raise UserError("--allow-dropped needs --continue")
     else:
-        resume(PROJECT, args.directory.resolve())
+        sender, origin = given.pop("from", None), given.pop("source", None)
+        version = int(given.pop("version", 1))
+        submit(PROJECT, directory, version=version, sender=sender, origin=origin, **given)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -148,18 +157,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands.add_parser(function.__name__, help=summary, description=summary)
         command.add_argument("--tree", type=Path, metavar="DIR", help="default: work/")
         if function is apply:
-            command.add_argument(
-                "--source",
-                metavar="DIR|TARBALL|GIT-URL",
-                help="PostgreSQL 18, for a new work tree (default: download it)",
-            )
+            purpose = "PostgreSQL 18, for a new work tree (default: download it)"
+            command.add_argument("--source", metavar=source.METAVAR, help=purpose)
     summary = submit.__doc__
     _add_submit_arguments(commands.add_parser("submit", help=summary, description=summary))
     args = parser.parse_args(argv)
 
     def command_body() -> int:
         if args.command == "submit":
-            _submit(args)
+            _submit({name: value for name, value in vars(args).items() if name != "command"})
             return 0
         tree = (args.tree or WORK_TREE).resolve()
         if args.command == "apply":

@@ -2,6 +2,7 @@
 
 PostgreSQL 18 declares a setting in guc_tables.c, master in guc_parameters.dat.
 The entry for master is derived from the one for 18, so the two cannot drift.
+In postgresql.conf.sample master aligns with spaces, so only headings are the same.
 """
 
 from __future__ import annotations
@@ -10,19 +11,19 @@ import re
 from dataclasses import replace
 
 from tooling.errors import UserError
-from tooling.patch import FileDiff, Hunk, Patch
+from tooling.patch import Patch, side, split_hunks
 
 SETTING = "temp_file_compression"
 GUC_TABLES = "src/backend/utils/misc/guc_tables.c"
 GUC_PARAMETERS = "src/backend/utils/misc/guc_parameters.dat"
+SAMPLE = "src/backend/utils/misc/postgresql.conf.sample"
 
 # Entries are in alphabetical order, and this one follows ours.
 _NEXT_ENTRY = (
     "{ name => 'temp_file_limit', type => 'int', context => 'PGC_SUSET', "
     "group => 'RESOURCES_DISK',\n"
 )
-# Only where git starts its search. Zero would tie the hunk to the start of the file.
-_APPROXIMATE_OFFSET = 3000
+_HEADING = "# - Disk -\n"
 
 _STRING = r'(?:[^"\\]|\\.)*'
 _ENUM_ENTRY = re.compile(
@@ -41,41 +42,46 @@ _ENUM_ENTRY = re.compile(
 
 def master_form(patch: Patch) -> Patch:
     """The patch as master needs it: unchanged unless it declares the setting."""
-    tables = next((diff for diff in patch.files if diff.path == GUC_TABLES), None)
-    if tables is None:
-        return patch
-    declaration = next((hunk for hunk in tables.hunks if _declares_setting(hunk)), None)
+    hunks = split_hunks(patch.diffs.get(GUC_TABLES, ""))[1:]
+    declaration = next((hunk for hunk in hunks if f'{{"{SETTING}",' in side(hunk, "+")), None)
     if declaration is None:
         return patch
 
-    entry = [*_master_entry(declaration, patch.name), "\n"]
-    lines = (" \n", *("+" + line for line in entry), " " + _NEXT_ENTRY)
-    files = [diff for diff in patch.files if diff is not tables]
-    files.append(_edit(GUC_PARAMETERS, (Hunk(_APPROXIMATE_OFFSET, "", lines),)))
-    if common := tuple(hunk for hunk in tables.hunks if hunk is not declaration):
-        files.append(_edit(GUC_TABLES, common))
-    return replace(patch, files=tuple(sorted(files, key=lambda diff: diff.path)))
+    entry = _master_entry(declaration, patch.name)
+    edits = {
+        GUC_PARAMETERS: _insertion(3001, "\n", [*entry, "\n"], _NEXT_ENTRY),
+        GUC_TABLES: "".join(hunk for hunk in hunks if hunk is not declaration),
+    }
+    if samples := split_hunks(patch.diffs.get(SAMPLE, ""))[1:]:
+        if len(samples) > 1 or side(samples[0], "-"):
+            raise UserError(f"{patch.name} may only add the setting's lines to {SAMPLE}")
+        lines = f"\n{side(samples[0], '+').strip()}\n".splitlines(keepends=True)
+        edits[SAMPLE] = _insertion(176, _HEADING, lines, "\n")
+    # Without an "index" line: no blob of 18 is what these start from or lead to.
+    diffs = {path: diff for path, diff in patch.diffs.items() if path != GUC_TABLES} | {
+        path: f"diff --git a/{path} b/{path}\n--- a/{path}\n+++ b/{path}\n{text}"
+        for path, text in edits.items()
+        if text
+    }
+    return replace(patch, diffs=dict(sorted(diffs.items())))
 
 
-def _declares_setting(hunk: Hunk) -> bool:
-    return any(f'{{"{SETTING}",' in line for line in hunk.select("+"))
+def _insertion(near: int, before: str, lines: list[str], after: str) -> str:
+    """A hunk that goes between two lines. `near` is only where git starts its search."""
+    added = "".join(f"+{line}" for line in lines)
+    return f"@@ -{near},2 +{near},{len(lines) + 2} @@\n {before}{added} {after}"
 
 
-def _edit(path: str, hunks: tuple[Hunk, ...]) -> FileDiff:
-    """A diff without an "index" line: no blob of 18 is what it starts from or leads to."""
-    return FileDiff(path, (f"--- a/{path}\n", f"+++ b/{path}\n"), hunks)
-
-
-def _master_entry(hunk: Hunk, origin: str) -> list[str]:
+def _master_entry(hunk: str, origin: str) -> list[str]:
     # Git may show some of the entry's lines as context, since its neighbours have them too.
-    match = _ENUM_ENTRY.search("".join(hunk.new))
+    match = _ENUM_ENTRY.search(side(hunk, " +"))
     if not match:
         raise UserError(
             f"{origin}: the entry for {SETTING} in {GUC_TABLES} is not in the usual form "
             "of an enum setting, so the entry for master cannot be derived from it"
         )
-    added = "".join(hunk.select("+"))
-    if hunk.select("-") or _visible_length(added) != _visible_length("{" + match[0] + "},"):
+    added, entry = ("".join(text.split()) for text in (side(hunk, "+"), "{" + match[0] + "},"))
+    if side(hunk, "-") or len(added) != len(entry):
         raise UserError(
             f"{origin}: the hunk that declares {SETTING} in {GUC_TABLES} holds other changes, "
             "which master would lose; move them further from the entry"
@@ -92,7 +98,3 @@ def _master_entry(hunk: Hunk, origin: str) -> list[str]:
         *(f"  {name} => '{value}',\n" for name, value in fields.items()),
         "},\n",
     ]
-
-
-def _visible_length(text: str) -> int:
-    return len("".join(text.split()))

@@ -14,6 +14,8 @@ from tooling.errors import UserError
 from tooling.layout import PATCHES_18, PATCHES_MASTER
 from tooling.process import capture, run
 
+METAVAR = "DIR|TARBALL|GIT-URL"
+
 _GIT_URL = re.compile(r"(https?|git|ssh|file)://.+|[\w.-]+@[\w.-]+:.+")
 _TARBALL_NAME = re.compile(r".*\.(tar(\.\w+)?|tgz)")
 _PROJECT = re.compile(r"project\('postgresql',.*?\bversion: '((\d+)[^']*)'", re.DOTALL)

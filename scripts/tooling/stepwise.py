@@ -25,14 +25,10 @@ def check_each_patch(main: Build) -> None:
     for count, patch in enumerate(series, start=1):
         print(f"\n--- {patch.name}", flush=True)
         build = partial_build(main, count)
-        touched = [Path(diff.path) for diff in patch.files]
+        scripts = [path for path in map(Path, patch.diffs) if path.match("t/*.pl")]
         tests = [
             f"{suite}/{name}"
             for suite, directory in suites.series_suites(series[:count]).items()
-            for name in ("regress", *(p.stem for p in touched if _is_tap_test(p, directory)))
+            for name in ("regress", *(p.stem for p in scripts if p.parents[1] == directory))
         ]
         suites.run_named(build, tests)
-
-
-def _is_tap_test(path: Path, directory: Path) -> bool:
-    return path.parent == directory / "t" and path.suffix == ".pl"

@@ -3,33 +3,46 @@
 from __future__ import annotations
 
 import json
+import re
 import shlex
 import shutil
 import sys
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tooling import cover_letter, source
 from tooling.checkout import Checkout
-from tooling.cover_letter import read_cover_letter
-from tooling.errors import UserError
+from tooling.contents import read_parts
+from tooling.cover_letter import BLANK
+from tooling.errors import UserError, warn
+from tooling.git import git
 from tooling.layout import PATCHES_MASTER
-from tooling.mail import read_mailed
+from tooling.mail import range_diff, read_mailed
 from tooling.patch import read_patches
-from tooling.process import encode
-from tooling.range_diff import range_diff
-from tooling.rebase import Conflict, Rebase
+from tooling.process import capture, encode
+from tooling.rebase import BASE, DONE, RERERE_CACHE, Conflict, Rebase
 
 _OUTPUT = "mail"
+_RESOLUTIONS = "mail/resolutions"
 # In a scratch repository that is kept after a conflict.
 _REQUEST = ".git/request.json"
+
+_TESTS = ("src/test", "contrib/*/t/*", "contrib/*/sql/*", "contrib/*/expected/*")
+_DOCS = ("doc", "src/backend/*/README")
+_DIFFSTAT = {"code": [f":!{path}" for path in _TESTS + _DOCS], "tests": _TESTS, "docs": _DOCS}
 
 
 @dataclass(frozen=True)
 class _Request:
-    """What a run needs to know after the rebase. The paths are absolute."""
+    """What a run needs to know after a conflict. The paths are absolute."""
 
     version: int
+    count: int
+    letter: str
+    sender: str | None
+    origin: str | None
     output: str
     previous: str | None
 
@@ -42,42 +55,58 @@ def submit(
     base: str = "HEAD",
     output: Path | None = None,
     previous: Path | None = None,
+    through: str | None = None,
+    sender: str | None = None,
+    benchmark_url: str | None = None,
+    origin: str | None = None,
 ) -> None:
     """Rebase the series onto a checkout of master, and write what is mailed."""
-    output = (output or project / _OUTPUT / f"v{version}").resolve()
-    request = _Request(version, str(output), str(previous.resolve()) if previous else None)
-    kept = Path(f"{output}.rebase")
-    series = read_patches(project / PATCHES_MASTER)
-    if not series:
+    if not (series := read_patches(project / PATCHES_MASTER)):
         raise UserError(f"{PATCHES_MASTER} holds no patches")
+    parts = read_parts(project, series, through)
+    name = f"{through.lower()}-v{version}" if through else f"v{version}"
+    output = (output or project / _OUTPUT / name).resolve()
+    kept = Path(f"{output}.rebase")
     checkout = Checkout(path, base)
-    checkout.require_unpatched(series[0])
+    checkout.require_unpatched(series)
     if checkout.contains(output):
         raise UserError(f"{output} is inside the checkout; name another directory with --output")
     if kept.exists():
         raise UserError(
-            f"{kept} is left from a conflict; delete it to start again, or go on with\n"
-            f"  {_continue_command(kept)}"
+            f"{kept} is left from a conflict; delete it to start again, or go on with",
+            [_continue_command(kept)],
         )
-    _validate(project, request, len(series))
+    letter = cover_letter.fill(
+        cover_letter.compose(project, series, through),
+        BASE=checkout.commit,
+        BENCHMARK=benchmark_url or _public_remote(project) or BLANK.format("--benchmark-url"),
+        CHANGES=f"Changes since v{version - 1}:\n{BLANK.format('CHANGES')}" if version > 1 else "",
+    )
+    request = _Request(
+        version=version,
+        count=sum(map(len, parts.values())),
+        letter=letter,
+        sender=sender or _identity(path),
+        origin=None if origin is None else source.validate(origin),
+        output=str(output),
+        previous=str(previous.resolve()) if previous else None,
+    )
+    _validate(request)
 
     print(f"Base: {checkout.describe()}", flush=True)
     if checkout.is_unpublished():
         advice = "others may not have it; consider --base origin/master"
-        print(f"warning: the base is on no remote branch, so {advice}", file=sys.stderr)
+        warn(f"the base is on no remote branch, so {advice}")
     with TemporaryDirectory() as scratch:
-        rebase = Rebase.create(Path(scratch) / "rebase", checkout, project / PATCHES_MASTER)
-        try:
-            rebase.proceed()
-        except Conflict as conflict:
-            (rebase.path / _REQUEST).write_text(json.dumps(asdict(request)))
-            kept.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(rebase.path, kept)
-            raise _how_to_go_on(conflict, kept) from conflict
-        _write_mail(project, request, rebase)
+        repository = Path(scratch) / "rebase"
+        Rebase.create(repository, checkout, project)
+        (repository / _REQUEST).write_text(json.dumps(asdict(request)))
+        if (project / _RESOLUTIONS).exists():
+            shutil.copytree(project / _RESOLUTIONS, repository / RERERE_CACHE)
+        _finish(request, repository, kept)
 
 
-def resume(project: Path, path: Path) -> None:
+def resume(project: Path, path: Path, allow_dropped: bool) -> None:
     """Go on in the scratch repository that a conflict left, and remove it when done."""
     if not (path / _REQUEST).is_file():
         raise UserError(
@@ -85,26 +114,39 @@ def resume(project: Path, path: Path) -> None:
             "that the report of the conflict named"
         )
     request = _Request(**json.loads((path / _REQUEST).read_text()))
-    rebase = Rebase(path)
-    _validate(project, request, len(rebase.series))
-    print(f"Base: {rebase.base()}", flush=True)
-    try:
-        rebase.proceed()
-    except Conflict as conflict:
-        raise _how_to_go_on(conflict, path) from conflict
-    _write_mail(project, request, rebase)
+    _validate(request)
+    print(f"Base: {git(path, 'rev-parse', BASE)}", end="", flush=True)
+    _finish(request, path, path, allow_dropped)
+    shutil.copytree(path / RERERE_CACHE, project / _RESOLUTIONS, dirs_exist_ok=True)
     shutil.rmtree(path)
-    print(f"The resolution is only in the mail; {PATCHES_MASTER}/ is as it was.")
+    print(f"{_RESOLUTIONS}/ keeps the resolution for later; {PATCHES_MASTER}/ is as it was.")
 
 
-def _validate(project: Path, request: _Request, patch_count: int) -> None:
+def _identity(checkout: Path) -> str | None:
+    """Who the user is to git, with their own configuration."""
+    with suppress(UserError):
+        command = ["git", "-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT"]
+        return capture(command, cwd=checkout).rpartition(">")[0] + ">"
+    warn("git does not know who you are, so the patches keep their placeholder; give --from")
+    return None
+
+
+def _public_remote(project: Path) -> str | None:
+    """Where the project was cloned from, less any password, unless that is a path or ssh."""
+    with suppress(UserError):
+        url = git(project, "ls-remote", "--get-url").strip()
+        if match := re.match(r"(https?://|git://)(?:[^/]*@)?([^?]+)", url):
+            return match[1] + match[2]
+    return None
+
+
+def _validate(request: _Request) -> None:
     """Find, before the rebase, what would keep the mail from being written after it."""
     output = Path(request.output)
     if not (nearest := next(p for p in (output, *output.parents) if p.exists())).is_dir():
         raise UserError(f"{nearest} is not a directory")
     if output.exists() and any(output.iterdir()):
         raise UserError(f"{output} is not empty; earlier output is never overwritten")
-    read_cover_letter(project, patch_count)
     if request.previous is not None:
         try:
             version, _ = read_mailed(Path(request.previous))
@@ -117,39 +159,51 @@ def _validate(project: Path, request: _Request, patch_count: int) -> None:
             )
 
 
-def _write_mail(project: Path, request: _Request, rebase: Rebase) -> None:
-    letter = read_cover_letter(project, len(rebase.series))
-    prefix = f"v{request.version}"
+def _finish(request: _Request, repository: Path, kept: Path, allow_dropped: bool = False) -> None:
+    """Rebase and write the mail. After a conflict, the repository is at `kept`."""
+    rebase = Rebase(repository, request.count, request.origin, request.sender)
+    try:
+        rebase.proceed(allow_dropped)
+    except Conflict as conflict:
+        if repository != kept:
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(repository, kept)
+        raise UserError(
+            f"{conflict}\nThe earlier patches, and the rest of this one, are applied in\n  {kept}\n"
+            'There, resolve the conflicts and "git add" the files, as in any merge. Then run\n'
+            f"  {_continue_command(kept)}\nTo give up, delete that directory."
+        ) from conflict
+
+    prefix, letter = f"v{request.version}", _letter(request, rebase)
     with TemporaryDirectory() as scratch:
-        staged = Path(scratch)
-        rebase.write_patches(request.version, staged)
+        options = ["--numbered", "--no-renames", "--no-signature", "--zero-commit"]
+        rebase.git("format-patch", *options, f"-{prefix}", f"--base={BASE}", "-o", scratch, BASE)
         # Neither of these may match *.patch: "git am" stops on a mail without a diff.
-        texts = {f"{prefix}-0000-cover-letter.txt": letter.render(request.version)}
+        Path(scratch, f"{prefix}-0000-cover-letter.txt").write_bytes(encode(letter))
         if request.previous is not None:
-            version, old = read_mailed(Path(request.previous))
-            comparison = range_diff(old, read_mailed(staged)[1])
-            texts[f"{prefix}-range-diff.txt"] = f"Range-diff against v{version}:\n{comparison}"
-        files = {path.name: path.read_bytes() for path in staged.iterdir()}
-    files |= {name: encode(text) for name, text in texts.items()}
-
-    output = Path(request.output)
-    output.mkdir(parents=True, exist_ok=True)
-    for name, content in sorted(files.items()):
-        with (output / name).open("xb") as file:
-            file.write(content)
-        print(f"  {name}")
-    print(f"Wrote {prefix} to {output}; nothing was sent.")
+            (version, old), (_, new) = map(read_mailed, map(Path, (request.previous, scratch)))
+            comparison = f"Range-diff against v{version}:\n{range_diff(old, new)}"
+            Path(scratch, f"{prefix}-range-diff.txt").write_bytes(encode(comparison))
+        Path(request.output).mkdir(parents=True, exist_ok=True)
+        for path in sorted(Path(scratch).iterdir()):
+            shutil.move(path, request.output)
+            print(f"  {path.name}")
+    print(f"Wrote {prefix} to {request.output}; nothing was sent.", flush=True)
+    for blank in re.findall(r"\*\*\* .* HERE \*\*\*", letter):
+        warn(f"the letter has a blank to fill in: {blank}")
 
 
-def _how_to_go_on(conflict: Conflict, kept: Path) -> UserError:
-    return UserError(
-        f"{conflict}\n"
-        f"The earlier patches, and the rest of this one, are applied in\n  {kept}\n"
-        "There, the hunks that are left are in FILE.rej beside each file. Make those\n"
-        "changes by hand, delete the .rej files, and run\n"
-        f"  {_continue_command(kept)}\n"
-        "To give up, delete that directory."
-    )
+def _letter(request: _Request, rebase: Rebase) -> str:
+    """Mail 0 of the series, numbered as git numbers the others."""
+    diffstat = [
+        f"  {kind:6}{totals}"
+        for kind, paths in _DIFFSTAT.items()
+        if (totals := rebase.git("diff", "--shortstat", BASE, DONE, "--", *paths))
+    ]
+    text = cover_letter.fill(request.letter, DIFFSTAT="\n".join(diffstat))
+    sender = f"From: {request.sender}\n" if request.sender else ""
+    number = "0" * len(str(request.count))
+    return f"{sender}Subject: [PATCH v{request.version} {number}/{request.count}] {text}"
 
 
 def _continue_command(kept: Path) -> str:

@@ -4,28 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tooling.context import Context, cut_hunks
+from tooling.context import narrowest
 from tooling.errors import UserError
-from tooling.git import apply_failure, git
-from tooling.patch import FileDiff, Patch, parse_diff
+from tooling.git import failure, git
+from tooling.patch import Patch, split_files
 from tooling.source import parse_version
 
 BASE = "refs/tags/base"
 # The last commit known to be in patches/, and so safe for "apply" to replace.
 _EXPORTED = "refs/series/exported"
 
-_COMMITTER = {"GIT_COMMITTER_NAME": "scripts/series", "GIT_COMMITTER_EMAIL": "series@invalid"}
-_AUTHOR = {name.replace("COMMITTER", "AUTHOR"): value for name, value in _COMMITTER.items()}
-
 _NAME_LENGTH = 52
-_WHOLE_FILE = 10_000_000
 _ENDS_MESSAGE = re.compile(r"^(---(\s|$)|diff -|Index: ).*", re.MULTILINE)
-# Git's own abbreviations grow with the repository.
-_FULL_INDEX = re.compile(r"^index (\w{11})\w*\.\.(\w{11})\w*")
 
 
 class WorkTree:
@@ -51,7 +44,7 @@ class WorkTree:
         version = _require_18((path / "meson.build").read_text(), "the source")
         git(path, "init", "--quiet", "--initial-branch=series")
         git(path, "add", "--all", "--force")
-        git(path, "commit", "--quiet", "-m", f"PostgreSQL {version}", env=_AUTHOR | _COMMITTER)
+        git(path, "commit", "--quiet", "-m", f"PostgreSQL {version}")
         git(path, "update-ref", BASE, "HEAD")
         return cls(path)
 
@@ -73,21 +66,22 @@ class WorkTree:
         """Replace the commits after the base; if a patch fails, put them back."""
         previous = self.head()
         git(self.path, "reset", "--quiet", "--hard", BASE)
-        for patch in patches:
-            try:
-                git(self.path, "am", "--committer-date-is-author-date", patch, env=_COMMITTER)
-            except UserError as error:
-                git(self.path, "am", "--quit", env=_COMMITTER)
-                git(self.path, "reset", "--quiet", "--hard", previous)
-                raise apply_failure(patch, "the base", error) from error
+        try:
+            for patch in patches:
+                with failure(f"{patch.name} does not apply to the base"):
+                    git(self.path, "am", "--committer-date-is-author-date", patch)
+        except UserError:
+            git(self.path, "am", "--quit")
+            git(self.path, "reset", "--quiet", "--hard", previous)
+            raise
         self.mark_exported()
 
-    def series(self, contexts: Mapping[str, Context]) -> list[Patch]:
+    def series(self, contexts: Mapping[str, range]) -> list[Patch]:
         """The commits after the base, as patches."""
         if git(self.path, "rev-list", "--merges", f"{BASE}..HEAD"):
             raise UserError(f"{self.path} has a merge commit; the series must be linear")
         commits = git(self.path, "rev-list", "--reverse", f"{BASE}..HEAD").split()
-        return [self._patch(n, commit, contexts) for n, commit in enumerate(commits, start=1)]
+        return [self._patch(n, each, contexts) for n, each in enumerate(commits, start=1)]
 
     def verify(self, series: Sequence[Patch]) -> None:
         """Fail unless git, given the patches and the base, arrives at HEAD."""
@@ -104,41 +98,37 @@ class WorkTree:
             return None
         return git(self.path, "rev-parse", f"{ref}^{{commit}}").strip()
 
-    def _patch(self, number: int, commit: str, contexts: Mapping[str, Context]) -> Patch:
+    def _patch(self, number: int, commit: str, contexts: Mapping[str, range]) -> Patch:
         slug = self._describe(commit, "%f").strip()[:_NAME_LENGTH].rstrip("-.")
         name = f"{number:04}-{slug}.patch"
         mail = self._describe(commit, "email").replace(commit, "0" * len(commit), 1)
         if line := _ENDS_MESSAGE.search(mail):
             raise UserError(f'{name}: "git am" would cut the commit message at "{line[0]}"')
-        headers, _, body = mail.partition("\n\n")
-        body = body.strip("\n")
-        message = headers.rstrip("\n") + "\n\n" + (body + "\n" if body else "")
+        message = mail.rstrip("\n") + "\n"
+        if "\n\n" not in message:
+            message += "\n"  # A blank line ends the headers, even if there is no body.
 
-        files = []
-        for diff in self._diff(commit, name, lines=3):
-            if diff.field("Binary files"):
-                raise UserError(f"{name}: {diff.path} is binary; the series holds only text")
-            if diff.path in contexts and diff.hunks:
-                (whole,) = self._diff(commit, name, diff.path, lines=_WHOLE_FILE)
-                files.append(cut_hunks(whole, contexts[diff.path], name))
-            else:
-                files.append(diff)
-        if not files:
+        if not (diffs := self._diffs(commit, name, lines=3)):
             raise UserError(f"{name}: the commit changes nothing")
-        return Patch(name, message, tuple(files))
+        for path, diff in diffs.items():
+            if "\nBinary files " in diff:
+                raise UserError(f"{name}: {path} is binary; the series holds only text")
+            if path in contexts and "\n--- a/" in diff:
+                choices = [self._diffs(commit, name, path, lines=n)[path] for n in contexts[path]]
+                old = git(self.path, "cat-file", "blob", f"{commit}^:{path}")
+                diffs[path] = narrowest(choices, old, f"{name}: {path}")
+        return Patch(name, message, diffs)
 
     def _describe(self, commit: str, form: str) -> str:
         plain = ("--no-notes", "--no-show-signature", "--no-mailmap", "--no-decorate", "--no-color")
         encoding = ("--encoding=UTF-8", "--encode-email-headers", "--no-abbrev-commit")
         return git(self.path, "log", "-1", f"--pretty={form}", *plain, *encoding, commit)
 
-    def _diff(self, commit: str, name: str, *paths: str, lines: int) -> list[FileDiff]:
-        options = ("-r", "--patch", "--full-index", "--no-renames", f"--unified={lines}")
+    def _diffs(self, commit: str, name: str, *paths: str, lines: int) -> dict[str, str]:
+        # Git's own abbreviations grow with the repository.
+        options = ("-r", "--abbrev=11", "--no-renames", f"--unified={lines}")
         text = git(self.path, "diff-tree", *options, f"{commit}^", commit, "--", *paths)
-        return [
-            replace(diff, header=tuple(_FULL_INDEX.sub(r"index \1..\2", h) for h in diff.header))
-            for diff in parse_diff(text, name)
-        ]
+        return split_files(text, name)
 
 
 def _require_18(meson_build: str, origin: Path | str) -> str:

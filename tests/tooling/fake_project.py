@@ -14,7 +14,18 @@ SAMPLE = "src/backend/utils/misc/postgresql.conf.sample"
 BUFFILE = "src/backend/buffile.c"
 FRAME = "src/backend/frame.c"
 MODULE = "src/test/modules/test_fake/meson.build"
+TRAILER = "\n\nDiscussion: https://example.org/thread"
 
+_README = """\
+The patches:
+
+    Core
+      0001  Add the setting
+    Rest
+      0002  Compress files
+
+The end.
+"""
 _MESON_BUILD = """\
 project('postgresql',
   [],
@@ -100,10 +111,10 @@ class Project:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.work = root / "work"
-        shutil.copytree(PROJECT / "scripts/tooling", root / "scripts/tooling")
-        for name in ("configure", "meson.build", "scripts/series", "scripts/check"):
+        shutil.copytree(PROJECT / "scripts", root / "scripts")
+        for name in ("configure", "meson.build"):
             shutil.copy(PROJECT / name, root / name)
-        write(root, {"patches/context": f"{SAMPLE} 1 up\n"})
+        write(root, {"patches/context": f"{SAMPLE} 1\n", "README.patchset": _README})
 
         make_postgres(self.work, "18.6")
         git(self.work, "tag", "base")
@@ -112,11 +123,11 @@ class Project:
         edit(tables, enum_entry("last"), enum_entry("temp_file_compression") + enum_entry("last"))
         edit(self.work / SAMPLE, "#limit", "#temp_file_compression = none\n\n#limit")
         write(self.work, {FRAME: "one\n\f\ntwo"})
-        commit(self.work, "Add the setting\n\nSo that it can be chosen, naïvely.")
+        commit(self.work, f"Add the setting\n\nSo that it can be chosen, naïvely.{TRAILER}")
         edit(self.work / BUFFILE, "line 15\n", "line 15\ncompress\n")
         edit(self.work / FRAME, "two", "two\nthree\n")
         write(self.work, {MODULE: "tests += {\n  'name': 'test_fake',\n}\n"})
-        commit(self.work, "Compress files")
+        commit(self.work, f"Compress files{TRAILER}")
         self.run("scripts/series", "export")
 
     def exported(self) -> dict[str, bytes]:

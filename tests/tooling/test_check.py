@@ -1,10 +1,14 @@
 """How scripts/check chooses its parts and reports on them."""
 
+import subprocess
 from pathlib import Path
+
+import pytest
 
 from fake_project import BUFFILE, MODULE, edit, write
 from tooling.check import Session, select_parts
-from tooling.coverage import added_lines
+from tooling.coverage import judge
+from tooling.errors import UserError
 from tooling.linters import shell_scripts
 
 CHECK = "scripts/check"
@@ -55,7 +59,21 @@ def test_shell_scripts_are_found_by_their_first_line(tmp_path):
     assert shell_scripts(tmp_path) == [Path(".ci/run"), Path("a.sh")]
 
 
-def test_coverage_counts_only_lines_that_the_series_adds(tmp_path):
-    write(tmp_path, {"old": "a\nb\nc\n", "new": "a\nx\nb\ny\n"})
-    assert added_lines(tmp_path / "old", tmp_path / "new") == {2, 4}
-    assert added_lines(tmp_path / "absent", tmp_path / "old") >= {1, 2, 3}
+def test_coverage_counts_only_lines_that_the_series_adds(tmp_path, capfd):
+    unused = "int unused(void) {\nreturn 1;\n}\n"
+    main = (
+        "int main(int argc, char **argv) {\nif (argc > 1)\nreturn argv[1][0] - 48;\nreturn 0;\n}\n"
+    )
+    write(tmp_path, {"old/src/a.c": unused, "new/src/a.c": unused + main, "pg/log": ""})
+    old, new, pg = (tmp_path / name for name in ("old", "new", "pg"))
+    subprocess.run(["gcc", "--coverage", "../new/src/a.c", "-c", "-o", "a.c.o"], cwd=pg, check=True)
+    subprocess.run(["gcc", "--coverage", "a.c.o"], cwd=pg, check=True)
+
+    subprocess.run([pg / "a.out"], check=True)
+    with pytest.raises(UserError):
+        judge(["src/a.c"], old, new, pg)
+    assert "src/a.c (75.0%): Missing lines 6\n" in capfd.readouterr().out
+    subprocess.run([pg / "a.out", "0"], check=True)
+    judge(["src/a.c"], old, new, pg)
+    with pytest.raises(UserError, match="no new line"):
+        judge(["src/a.c"], new, new, pg)

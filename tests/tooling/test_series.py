@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from fake_project import BUFFILE, FRAME, MODULE, SAMPLE, commit, edit, git, snapshot, write
+from fake_project import BUFFILE, FRAME, MODULE, SAMPLE, TRAILER, commit, edit, git, snapshot, write
 from tooling.setting import GUC_PARAMETERS, GUC_TABLES
 
 SERIES = "scripts/series"
@@ -86,7 +86,26 @@ def test_export_ignores_git_configuration(project):
     assert project.exported() == before
 
 
+def test_export_lists_the_patches_under_their_parts(project):
+    write(project.work, {FRAME: "more\n"})
+    commit(project.work, f"Do more{TRAILER}")
+    project.run(SERIES, "export")
+    readme = project.root / "README.patchset"
+    assert "Compress files\n      0003  Do more\n\nThe end" in readme.read_text()
+    edit(readme, "Do more", "Do less")
+    assert "README.patchset differs" in project.fail(SERIES, "check")
+    edit(readme, "Compress files", "Squeeze files")
+    assert 'part Rest begin with "Squeeze files"' in project.fail(SERIES, "export")
+
+
+def test_check_wants_a_link_to_the_discussion(project):
+    git(project.work, "commit", "--amend", "--message=Compress files")
+    project.run(SERIES, "export")
+    assert f'trailer "Discussion:":\n  {SECOND_PATCH}' in project.fail(SERIES, "check")
+
+
 def test_export_removes_what_left_the_series(project):
+    edit(project.root / "README.patchset", "    Rest\n      0002  Compress files\n", "")
     git(project.work, "reset", "--hard", "HEAD~1")
     project.run(SERIES, "export")
     assert not list(project.root.glob("patches/**/0002*"))
@@ -122,10 +141,10 @@ def test_export_refuses_half_a_rebase(project):
     assert "middle of a rebase" in project.fail(SERIES, "export")
 
 
-def test_asymmetric_context(project):
-    write(project.root, {"patches/context": f"{BUFFILE} 1 2  # why\n"})
+def test_less_context(project):
+    write(project.root, {"patches/context": f"{BUFFILE} 1  # why\n"})
     project.run(SERIES, "export")
-    hunk = "@@ -15,3 +15,4 @@ line 14\n line 15\n+compress\n line 16\n line 17\ndiff"
+    hunk = "@@ -15,2 +15,3 @@ line 14\n line 15\n+compress\n line 16\ndiff"
     assert hunk in (project.root / "patches" / SECOND_PATCH).read_text()
 
 
@@ -151,7 +170,7 @@ def test_context_that_stays_ambiguous_is_refused(project):
     assert "is not unique" in project.fail(SERIES, "export")
 
 
-@pytest.mark.parametrize("entry", ["a.c", "a.c 0", "a.c 1 0", "a.c 1 2 3", "a.c 1\na.c 2"])
+@pytest.mark.parametrize("entry", ["a.c", "a.c 0", "a.c 1 0", "a.c 1 2", "a.c 1\na.c 2"])
 def test_bad_context_entry_is_refused(project, entry):
     write(project.root, {"patches/context": entry})
     assert "patches/context:" in project.fail(SERIES, "export")
@@ -174,6 +193,7 @@ def test_check_finds_an_edited_file(project, name, old, new):
 
 def test_check_finds_a_missing_link(project):
     shutil.rmtree(project.work)
+    edit(project.root / "README.patchset", "    Rest\n      0002  Compress files\n", "")
     (project.root / "patches/18" / SECOND_PATCH).unlink()
     assert f"{SECOND_PATCH} is not part of the series" in project.fail(SERIES, "check")
 

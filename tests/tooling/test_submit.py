@@ -1,5 +1,6 @@
 """scripts/series submit, and the check of the cover letter, run as a user runs them."""
 
+import re
 import shlex
 import shutil
 
@@ -15,7 +16,9 @@ SECOND = "0002-Compress-files.patch"
 
 
 @pytest.fixture
-def project(project):
+def project(project, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(project.root / "gitconfig"))
+    write(project.root, {"gitconfig": "[user]\nname = Zoë Tester\nemail = tester@example.org\n"})
     write(project.root, {LETTER: f"Compress %s files\n\n{BODY}"})
     return project
 
@@ -53,16 +56,20 @@ def applied(checkout, mail, name="reviewer"):
     return clone
 
 
-def resolve(kept, name, old, new):
-    edit(kept / name, old, new)
-    (kept / f"{name}.rej").unlink()
+def resolve(kept, name, text):
+    """Put the text in the place of the file's conflict."""
+    resolved, count = re.subn(r"(?ms)^<{7} .*^={7}\n.*^>{7} .*?\n", text, (kept / name).read_text())
+    assert count == 1
+    write(kept, {name: resolved})
+    git(kept, "add", name)
 
 
 def test_mail_holds_the_series_and_the_letter(project, master, v1):
     assert head(master) in project.run(*SUBMIT, master)
     names = sorted(path.name for path in v1.parent.rglob("*"))
     assert names == ["v1", "v1-0000-cover-letter.txt", f"v1-{FIRST}", f"v1-{SECOND}"]
-    assert (v1 / names[1]).read_text() == f"Subject: [PATCH v1 0/2] Compress %s files\n\n{BODY}"
+    headers = "From: Zoë Tester <tester@example.org>\nSubject: [PATCH v1 0/2] Compress %s files"
+    assert (v1 / names[1]).read_text() == f"{headers}\n\n{BODY}"
     first = (v1 / f"v1-{FIRST}").read_text()
     assert "Subject: [PATCH v1 1/2] Add the setting" in first
     assert f"\nbase-commit: {head(master)}\n" in first
@@ -107,48 +114,118 @@ def test_earlier_output_is_kept(project, master, v1):
     assert state(v1) == before
 
 
-def test_two_conflicts_are_resolved_in_turn(project, master, v1, kept):
+def test_part_has_its_own_patches_and_letter(project, master):
+    letter = (
+        "@@ Core\nSetting\n@@ Rest\nAll\n@@ ..\n\n@CHANGES@\n\nSee\n@FIGURES@\n\n"
+        "@PATCHES@\n\n@DIFFSTAT@\n\nAt @BENCHMARK@\nbase-commit: @BASE@\n"
+    )
+    write(project.root, {LETTER: letter})
+    sender = "Other <other@example.org>"
+    options = ("--through=core", "--from", sender, "--benchmark-url=https://example.org/b")
+    assert "warning" not in project.run(*SUBMIT, master, *options)
+    mail = project.root / "mail/core-v1"
+    clone = applied(master, mail)
+    assert git(clone, "log", "--format=%an <%ae> %s", "@{u}..") == f"{sender} Add the setting\n"
+    assert (mail / "v1-0000-cover-letter.txt").read_text() == (
+        f"From: {sender}\nSubject: [PATCH v1 0/1] Setting\n\n"
+        "  Core\n    0001  Add the setting\n\n"
+        f"  code  {git(clone, 'diff', '--shortstat', 'HEAD^')}\n"
+        f"At https://example.org/b\nbase-commit: {head(master)}\n"
+    )
+
+    header = "workload,connections,run,wall_seconds,disk_cap_bytes_per_second,build,method\n"
+    runs = "hashjoin,1,1,10,125000000,stock,none\nhashjoin,1,1,6,125000000,core,lz4\n"
+    write(project.root, {"doc/results/parts.csv": header + runs})
+    output = project.run(*SUBMIT, master, "--through=Core", "-v2")
+    assert "CHANGES HERE" in output and "--benchmark-url HERE" in output
+    text = (project.root / "mail/core-v2/v2-0000-cover-letter.txt").read_text()
+    assert "Changes since v1:\n*** CHANGES HERE ***" in text
+    assert re.search(r"lz4\nTime on a 125 MB/s disk\n +the thread's join +60\n", text)
+
+
+def test_unknown_sender_draws_a_warning(project, master):
+    write(project.root, {"gitconfig": ""})
+    assert "give --from" in project.run(*SUBMIT, master)
+
+
+def test_benchmark_is_at_the_origin_less_its_password(project, master, v1):
+    git(project.root, "init", "--quiet")
+    git(project.root, "remote", "add", "origin", "https://me:secret@example.org/series.git")
+    edit(project.root / LETTER, "# kept", "At @BENCHMARK@")
+    project.run(*SUBMIT, master)
+    assert "At https://example.org/series.git\n" in (v1 / "v1-0000-cover-letter.txt").read_text()
+
+
+def test_two_conflicts_are_resolved_in_turn_and_only_once(project, master, pg18, v1, kept):
     change(master, SAMPLE, "- Disk -", "- Storage -")
     change(master, BUFFILE, "line 16", "line sixteen")
     before = state(master)
-    output = project.fail(*SUBMIT, master)
+    output = project.fail(*SUBMIT, master, "--source", pg18)
     assert FIRST in output and SAMPLE in output and not v1.exists()
     go_on = shlex.split(next(line for line in output.splitlines() if "--continue" in line))
     assert "left from a conflict" in project.fail(*SUBMIT, master)
-    assert f"{SAMPLE}.rej" in project.fail(*go_on)
+    assert "is not resolved" in project.fail(*go_on)
+    git(kept, "add", SAMPLE)
+    assert "have conflict markers" in project.fail(*go_on)
 
-    resolve(kept, SAMPLE, "#limit", "#temp_file_compression = none\n#limit")
+    resolve(kept, SAMPLE, "# - Storage -\n\n#temp_file_compression = none\n")
     write(kept, {f"{SAMPLE}~": "backup\n"})
     assert f"{SAMPLE}~" in project.fail(*go_on)
     (kept / f"{SAMPLE}~").unlink()
     output = project.fail(*go_on)
     assert SECOND in output and BUFFILE in output
 
-    resolve(kept, BUFFILE, "line 15\n", "line 15\ncompress\n")
+    resolve(kept, BUFFILE, "compress\nline sixteen\n")
     commit(kept, "Committing is not needed, but does no harm")
     project.run(*go_on)
     assert not kept.exists() and state(master) == before
     clone = applied(master, v1)
     assert git(clone, "log", "-2", "--format=%s") == "Compress files\nAdd the setting\n"
-    assert "compress\nline sixteen" in (clone / BUFFILE).read_text()
+    assert "line 15\ncompress\nline sixteen\nline 17" in (clone / BUFFILE).read_text()
     assert (clone / FRAME).read_text().endswith("three\n")
 
+    change(master, BUFFILE, "line 1\n", "line one\n")
+    output = project.run(*SUBMIT, master, "-v2", "--source", pg18)
+    assert output.count("resolved as in an earlier run") == 2
+    later = applied(master, v1.with_name("v2"), "later")
+    assert git(later, "diff", "--stat", "HEAD~2") == git(clone, "diff", "--stat", "HEAD~2")
 
-def test_file_that_master_moved(project, master, v1, kept):
+
+def test_change_nearby_is_merged(project, master, pg18, v1):
+    change(master, BUFFILE, "line 18", "line eighteen")
+    assert f"merged three ways: {BUFFILE}" in project.run(*SUBMIT, master, "--source", pg18)
+    assert (
+        "compress\nline 16\nline 17\nline eighteen" in (applied(master, v1) / BUFFILE).read_text()
+    )
+
+
+def test_dropped_change_is_refused(project, master, pg18, v1, kept):
+    change(master, BUFFILE, "line 16", "line sixteen")
+    project.fail(*SUBMIT, master, "--source", pg18)
+    resolve(kept, BUFFILE, "line sixteen\n")
+    assert f"{BUFFILE}: +compress" in project.fail(*SUBMIT, "--continue", kept)
+    project.run(*SUBMIT, "--continue", kept, "--allow-dropped")
+    assert "compress" not in (applied(master, v1) / BUFFILE).read_text()
+    assert "has lost these changes" in project.fail(*SUBMIT, master, "-v2", "--source", pg18)
+
+
+def test_adapted_change_is_not_taken_for_dropped(project, master, pg18, kept):
+    change(master, BUFFILE, "line 16", "line sixteen")
+    project.fail(*SUBMIT, master, "--source", pg18)
+    resolve(kept, BUFFILE, "line sixteen\n\tcompress(x)\n")
+    project.run(*SUBMIT, "--continue", kept)
+
+
+def test_file_that_master_moved(project, master, pg18, v1):
     git(master, "mv", BUFFILE, "src/moved.c")
     commit(master, "Move")
-    assert f"{BUFFILE}: master has no such file" in project.fail(*SUBMIT, master)
-    edit(kept / "src/moved.c", "line 15\n", "line 15\ncompress\n")
-    (kept / f"{BUFFILE}.rej").unlink()
-    project.run(*SUBMIT, "--continue", kept)
-    assert "compress" in (applied(master, v1) / "src/moved.c").read_text()
+    project.run(*SUBMIT, master, "--source", pg18)
+    assert "line 15\ncompress\n" in (applied(master, v1) / "src/moved.c").read_text()
 
 
-def test_short_context_is_not_placed_by_guessing(project, master, kept):
+def test_short_context_is_not_placed_by_guessing(project, master, pg18):
     change(master, SAMPLE, "# Other\n", "# Other\n\n# - Disk -\n\n#other\n")
-    assert "more than one place" in project.fail(*SUBMIT, master)
-    assert "+#temp_file_compression" in (kept / f"{SAMPLE}.rej").read_text()
-    assert "temp_file_compression" not in (kept / SAMPLE).read_text()
+    assert "more than one place" in project.fail(*SUBMIT, master, "--source", pg18)
 
 
 def test_range_diff_is_that_of_the_real_commits(project, master, v1):
@@ -196,6 +273,11 @@ def test_bad_input_is_named_and_nothing_is_written(project, master, pg18, scratc
         ([master, "-v", "1.5"], "not a whole number"),
         ([master, "-o", master / "mail"], "inside the checkout"),
         ([master, "-o", other / "README/mail"], "README is not a directory"),
+        ([master, "--through", "Tapes"], 'no part "Tapes"; the parts are Core, Rest'),
+        ([master, "--from", "nobody"], "not of the form"),
+        ([master, "--benchmark-url", "here"], "not a URL"),
+        ([master, "--source", "missing"], "does not exist"),
+        ([master, "--allow-dropped"], "needs --continue"),
         ([master, "--continue"], "not left by a conflict"),
         ([master, "--continue", "-v2"], "omit --version"),
     ]:
@@ -228,11 +310,15 @@ def test_unusable_previous(project, master, scratch, v1):
 
 
 def test_check_holds_the_letter_to_its_limits(project):
-    longest = "Subject\n\n0001\n   0002\n" + ("é" * 76 + "\n") * 126
+    line = "é" * 76 + "\n"
+    longest = "Subject\n\n0001\n   0002\n" + line * 61 + "@@ Rest\n" + line * 65
     write(project.root, {LETTER: longest})
     project.run("scripts/series", "check")
     for text, complaint in [
         (longest + "\n", "131 lines"),
+        (longest.replace("@@", "\n@@"), "through Core:\n  it has 66 lines"),
+        (longest.replace("@@ Rest", "@@ Core..Tapes"), 'names "Core..Tapes"'),
+        (longest.replace("0001", "0001 @WHAT@"), "no field @WHAT@"),
         (longest.replace("é", "éé", 1), "line 5 has 77 columns"),
         (longest.replace("   0002", "See 0002"), "no line begins with 0002"),
         (longest.replace("0001", "00010"), "no line begins with 0001"),

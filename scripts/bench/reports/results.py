@@ -21,6 +21,7 @@ from bench.textfile import read_text
 from tooling import interrupt
 from tooling.errors import UserError
 
+METHODS = ("none", "lz4", "zstd", "auto")
 BASELINE = "none"
 CONTROL = "a/a"
 """The method of the baseline's twin in a paired run."""

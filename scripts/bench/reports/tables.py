@@ -118,7 +118,7 @@ def _size(cell: Cell, arm: Arm, column: str) -> str:
     return format_size(value.middle) if value else _MISSING
 
 
-def _aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = ()) -> list[str]:
+def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = ()) -> list[str]:
     """Align columns to the right, but for the given ones, which hug their neighbour."""
     widths = [max(map(len, column)) for column in zip(*rows)]
     return [
@@ -156,7 +156,7 @@ def _tables(section: Section, title: str, show: Callable[[Cell, Arm], list[str]]
         rows = [key + row for key, row in zip(keys, [header, *body])]
         left = [] if section.is_grid else [0]
         left += range(len(keys[0]) + 1, len(rows[0]), 2) if width == 2 else ()
-        blocks.append("\n".join([heading, *_aligned(rows, left)]))
+        blocks.append("\n".join([heading, *aligned(rows, left)]))
     return blocks
 
 
@@ -191,7 +191,7 @@ def _paired(section: Section) -> list[str]:
                 for arm, column in zip(arms, zip(*percents))
             ]
             rows.append(["geometric mean", "", *means, ""])
-        blocks.append("\n".join([heading, *_aligned(rows, left=[0])]))
+        blocks.append("\n".join([heading, *aligned(rows, left=[0])]))
     peak = "peak_memory_bytes_per_connection"
     blocks += _file_sizes(section) + _tables(
         section, "Peak memory", lambda c, a: [_size(c, a, peak)]
@@ -226,10 +226,10 @@ def _paths(section: Section) -> str:
         for cell in section.cells
         for arm in section.arms
     ]
-    aligned = iter(_aligned(rows, left=[2]))
-    lines = [next(aligned)]
+    table = iter(aligned(rows, left=[2]))
+    lines = [next(table)]
     for cell in section.cells:
         batches = cell.batches and f"{cell.batches} batches"
         heading = filter(None, [summary.label(cell.first), summary.data_size(cell.first), batches])
-        lines += [paragraph(", ".join(heading)), *(next(aligned) for _ in section.arms)]
+        lines += [paragraph(", ".join(heading)), *(next(table) for _ in section.arms)]
     return "\n".join(lines)

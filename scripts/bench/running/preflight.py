@@ -10,7 +10,8 @@ from pathlib import Path
 
 from bench import limits
 from bench.limits import neighbour
-from bench.options import METHODS, Options
+from bench.options import Options
+from bench.reports.results import METHODS
 from bench.units import MB, format_size
 from bench.workloads.model import Case
 from tooling.errors import UserError

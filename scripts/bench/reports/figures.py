@@ -1,0 +1,111 @@
+"""The headline figures, for the README and the cover letters, from doc/results/*.csv."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import geometric_mean
+
+from bench.reports import summary
+from bench.reports.results import METHODS, Result, read_results
+from bench.reports.summary import Spread
+from bench.reports.tables import aligned, paragraph
+from bench.units import MB
+
+DIRECTORY = "doc/results"
+_SERIES = ("real.csv", "tpch.csv", "batches.csv", "disk.csv")
+_PARTS = "parts*.csv"
+_DATA = {
+    "real data": r"(flights|gcide|manual)-(join|sort|index|aggregate|cte|window)",
+    "replication": r".*-(decode|apply)",
+    "TPC-H": r"tpch-.*",
+    "the thread's join": r"hashjoin(-\d+)?",
+    "random bytes": r"bytea-.*",
+}
+_SIZE = "Size of the temporary files"
+
+
+@dataclass(frozen=True)
+class Figures:
+    caption: str
+    percents: dict[str, dict[str, dict[str, Spread]]]
+    """By measure, kind of data, and method: the mean, best and worst of the workloads."""
+
+    def rows(self) -> list[list[str]]:
+        """A header; then for each measure its title alone, and a row for each kind of data."""
+        everything = [each for kinds in self.percents.values() for each in kinds.values()]
+        methods = [method for method in METHODS if any(method in each for each in everything)]
+        rows = [["", *methods]]
+        for measure, kinds in self.percents.items():
+            rows.append([measure])
+            rows += [[kind, *(_cell(each.get(m)) for m in methods)] for kind, each in kinds.items()]
+        return rows
+
+    def plain(self) -> str:
+        rows = self.rows()
+        lines = iter(aligned([[f" {r[0]}", *r[1:]] for r in rows if len(r) > 1], left=[0]))
+        table = (next(lines) if len(row) > 1 else row[0] for row in rows)
+        return "\n".join([paragraph(self.caption), "", *table])
+
+    def markdown(self) -> str:
+        header, *rows = self.rows()
+        rows = [row if len(row) > 1 else [f"**{row[0]}**", *[""] * len(header[1:])] for row in rows]
+        table = (f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+        return "\n".join([paragraph(self.caption), "", *table])
+
+
+def of_series(project: Path) -> Figures | None:
+    """The whole series against its own uncompressed runs; None if there are no results."""
+    paths = (project / DIRECTORY / name for name in _SERIES)
+    return _figures(filter(Path.exists, paths), None, "the uncompressed run")
+
+
+def of_part(project: Path, part: str) -> Figures | None:
+    """The build that is labelled with a part's name, against the one labelled "stock"."""
+    paths = sorted((project / DIRECTORY).glob(_PARTS))
+    return _figures(paths, part.lower(), "an unpatched server")
+
+
+def _figures(paths: Iterable[Path], label: str | None, baseline: str) -> Figures | None:
+    found: dict[tuple[str, str, str], list[float]] = {}
+    machines = set()
+    for section in (each for path in paths for each in summary.sections(read_results(path))):
+        if not section.baseline or section.baseline.build[0] != (label and "stock"):
+            continue
+        arms = [arm for arm in section.arms if arm.build[0] == label and arm.method in METHODS[1:]]
+        for cell in section.cells:
+            kind = next((k for k, v in _DATA.items() if re.fullmatch(v, cell.first.workload)), None)
+            for measure, column in _measures(cell.first).items():
+                for arm in arms:
+                    if kind and (percent := cell.percent(arm, column)):
+                        found.setdefault((measure, kind, arm.method), []).append(percent.middle)
+                        machines.add(cell.first.machine or "an unknown machine")
+
+    percents: dict[str, dict[str, dict[str, Spread]]] = {}
+    for measure, kind, method in sorted(found, key=lambda key: (key[0] == _SIZE, key[0])):
+        values = found[measure, kind, method]
+        spread = Spread(geometric_mean(values), min(values), max(values))
+        percents.setdefault(measure, {}).setdefault(kind, {})[method] = spread
+    caption = (
+        f"As % of {baseline}: the geometric mean of the workloads (best-worst). "
+        f"Measured on {'; '.join(sorted(machines))}."
+    )
+    return Figures(caption, percents) if percents else None
+
+
+def _measures(run: Result) -> dict[str, str]:
+    """Titles and columns. Wall-clock times in page cache are too noisy for a headline."""
+    if run.paired_queries:
+        return {"CPU time in page cache": "cpu_seconds", _SIZE: "temp_bytes"}
+    if run.disk_cap_bytes_per_second and not run.neighbour_to_seconds:
+        return {f"Time on a {run.disk_cap_bytes_per_second // MB} MB/s disk": "wall_seconds"}
+    return {}
+
+
+def _cell(spread: Spread | None) -> str:
+    if spread is None:
+        return "-"
+    middle, low, high = map(round, spread)
+    return str(middle) if low == high else f"{middle} ({low}-{high})"

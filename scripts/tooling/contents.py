@@ -1,0 +1,63 @@
+"""The list of parts and patches in README.patchset.
+
+A part begins at the patch whose subject stands first under its name. The rest of
+the list, and every number, is written from the patches.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from textwrap import indent
+
+from tooling.errors import UserError
+from tooling.patch import Patch
+
+README = "README.patchset"
+
+_PART = r"^    (\w+)\n      \d{4}  (.*)\n(?:      \d{4}  .*\n)*"
+
+Parts = Mapping[str, Sequence[Patch]]
+
+
+def read_parts(project: Path, series: Sequence[Patch], through: str | None = None) -> Parts:
+    """The patches of each part, up to a given one."""
+    subjects = [patch.subject for patch in series]
+    starts: dict[str, int] = {}
+    for name, subject in re.findall(_PART, (project / README).read_text("utf-8"), re.MULTILINE):
+        after = max(starts.values(), default=-1) + 1
+        if name in starts:
+            raise UserError(f"{README} lists the part {name} twice")
+        if subject not in subjects[after:]:
+            raise UserError(
+                f'{README} has the part {name} begin with "{subject}", but no patch '
+                "has that subject, or the parts are out of order; correct its list"
+            )
+        starts[name] = subjects.index(subject, after)
+    if not starts:
+        raise UserError(f"{README} lists no parts")
+
+    bounds = [0, *list(starts.values())[1:], len(series)]
+    parts = {}
+    for name, start, end in zip(starts, bounds, bounds[1:]):
+        parts[name] = series[start:end]
+        if through is not None and through.lower() == name.lower():
+            return parts
+    if through is not None:
+        raise UserError(f'there is no part "{through}"; the parts are {", ".join(parts)}')
+    return parts
+
+
+def updated_readme(project: Path, series: Sequence[Patch]) -> str:
+    """README.patchset, with its list made anew."""
+    text = (project / README).read_text("utf-8")
+    current = indent(listing(read_parts(project, series)), "  ")
+    return re.sub(f"(?:{_PART})+", lambda _: current, text, count=1, flags=re.MULTILINE)
+
+
+def listing(parts: Parts) -> str:
+    return "".join(
+        f"  {name}\n" + "".join(f"    {patch.name[:4]}  {patch.subject}\n" for patch in patches)
+        for name, patches in parts.items()
+    )
