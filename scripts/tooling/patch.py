@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import email.policy
 import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from email.parser import HeaderParser
+from email import message_from_string
+from email.header import decode_header, make_header
 from pathlib import Path
 
 from tooling.errors import UserError
@@ -29,8 +29,8 @@ class Patch:
 
     @property
     def subject(self) -> str:
-        headers = HeaderParser(policy=email.policy.default).parsestr(self.message)
-        return str(headers["Subject"]).removeprefix("[PATCH] ")
+        header = make_header(decode_header(message_from_string(self.message)["Subject"]))
+        return str(header).replace("\n", "").removeprefix("[PATCH] ")
 
     @property
     def added(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import importlib.util
 import os
 import sys
@@ -19,6 +20,15 @@ def ensure_venv(name: str, requirements: Sequence[str]) -> Path:
     """Return the bin directory of an environment that holds at least the requirements."""
     # Compiled modules suit one version of Python only.
     root = CACHE / "venv" / f"{name}-{sys.implementation.cache_tag}"
+    root.parent.mkdir(parents=True, exist_ok=True)
+    # A second run would take a half-made environment for a broken one, and clear it.
+    with root.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        _fill(root, requirements)
+    return root / "bin"
+
+
+def _fill(root: Path, requirements: Sequence[str]) -> None:
     python = root / "bin/python"
     stamp = root / "contents"
     contents = stamp.read_text().splitlines() if stamp.exists() else []
@@ -32,7 +42,6 @@ def ensure_venv(name: str, requirements: Sequence[str]) -> Path:
         print(f"Installing {', '.join(missing)} into {root}", file=sys.stderr)
         run([python, "-I", "-m", "pip", "install", "--quiet", *missing])
         stamp.write_text("\n".join(contents + missing))
-    return python.parent
 
 
 def enter_benchmark_venv(module: str) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.reports import chart, tables
+from bench.reports import chart, figures, publish, tables
 from bench.reports.results import Result, ResultWriter, read_results
 from bench_command import run
 from tooling.errors import UserError
@@ -211,6 +211,37 @@ def test_chart_shows_the_baseline_and_leaves_room_for_the_bars():
         assert phrase in caption
 
 
-@pytest.mark.parametrize("csv", sorted(PROJECT.glob("doc/results/*.csv")), ids=lambda p: p.name)
-def test_a_published_table_follows_from_its_csv(csv):
-    assert csv.with_suffix(".txt").read_text() == tables.render(read_results(csv))
+def test_what_is_published_follows_from_the_csv_files():
+    wanted = publish.texts(PROJECT)
+    assert {PROJECT / "README.md", PROJECT / "doc/results/real.txt"} < wanted.keys()
+    for path, text in wanted.items():
+        assert path.read_text() == text, "run scripts/figures"
+
+
+def test_a_parts_figures_are_against_stock(tmp_path):
+    assert figures.of_part(tmp_path, "Core") is None
+    writer = ResultWriter(tmp_path / "doc/results/parts-one.csv")
+    for workload, lz4 in (("flights-join", 1), ("gcide-cte", 4), ("gcide-sort", 3)):
+        for build, times in (
+            ("stock", {"none": [2]}),
+            ("core", {"none": [9], "lz4": [lz4]}),
+            ("tapes", {"zstd": [5]}),
+        ):
+            for row in runs(times, workload=workload, build=build, paired_queries=1):
+                writer.add(row)
+    assert figures.of_part(tmp_path, "Core").rows() == [
+        ["", "lz4"],
+        ["CPU time in page cache"],
+        ["real joins, CTEs", "100 (50-200)"],
+        ["real sorts, aggregates", "150"],
+    ]
+    assert figures.of_part(tmp_path, "Planes") is None
+
+
+def test_headline_chart_has_the_tables_figures():
+    series = figures.of_series(PROJECT)
+    panels = chart.draw_headline(series).axes
+    assert len(panels) >= 4
+    for axes in panels:
+        spreads = series.percents[axes.get_title("left")][figures.REAL].values()
+        assert [bar.get_width() for bar in axes.patches] == [each.middle for each in spreads]

@@ -140,7 +140,7 @@ def test_part_has_its_own_patches_and_letter(project, master):
     assert "CHANGES HERE" in output and "--benchmark-url HERE" in output
     text = (project.root / "mail/core-v2/v2-0000-cover-letter.txt").read_text()
     assert "Changes since v1:\n*** CHANGES HERE ***" in text
-    assert re.search(r"lz4\nTime on a 125 MB/s disk\n +the thread's join +60\n", text)
+    assert re.search(r"lz4\nTime on a 125 MB/s disk\n +join of md5 text +60\n", text)
 
 
 def test_unknown_sender_draws_a_warning(project, master):

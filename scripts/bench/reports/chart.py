@@ -1,4 +1,4 @@
-"""Draw the results as bars: a row for each cell, a panel for each measure."""
+"""Draw results as bars, with a panel for each measure."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from bench.reports import summary
+from bench.reports.figures import REAL, Figures
 from bench.reports.results import BASELINE, CONTROL, Result
 from bench.reports.summary import Cell, Section
 
@@ -33,6 +34,29 @@ def draw(results: Sequence[Result]) -> Figure:
     parts = figure.subfigures(len(sections), squeeze=False, height_ratios=heights)
     for part, section in zip(parts.flat, sections):
         _draw_section(part, section)
+    return figure
+
+
+def draw_headline(figures: Figures) -> Figure:
+    """Real data alone: time beside space, and a row for each kind of storage."""
+    measures = {title: kinds[REAL] for title, kinds in figures.percents.items() if REAL in kinds}
+    figure = Figure(figsize=(9, 1 + 0.8 * len(measures)), layout="constrained")
+    panels = figure.subplots(len(measures) // 2, 2, sharex="col")
+    for axes, (title, bars) in zip(panels.flat, measures.items()):
+        for method, (middle, low, high) in bars.items():
+            errors = [[abs(middle - low)], [abs(high - middle)]]
+            axes.barh(f"{method}: {middle:.0f}%", middle, xerr=errors, color=_COLOURS[method])
+        axes.axvline(100, color="black", linewidth=0.8, linestyle="--")
+        axes.set_title(title, loc="left")
+        axes.set_ylim(len(bars) - 0.5, -0.5)
+        axes.xaxis.set_major_formatter("{x:.0f}%")
+        axes.tick_params(labelbottom=True)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.suptitle("Queries that spill real data, against no compression: shorter is better")
+    caption = (
+        "Bars and numbers: the mean. Lines: the best query to the worst. Dashes: uncompressed."
+    )
+    figure.supxlabel(caption, size=10)
     return figure
 
 

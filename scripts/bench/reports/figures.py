@@ -17,21 +17,29 @@ from bench.units import MB
 DIRECTORY = "doc/results"
 _SERIES = ("real.csv", "tpch.csv", "batches.csv", "disk.csv")
 _PARTS = "parts*.csv"
-_DATA = {
-    "real data": r"(flights|gcide|manual)-(join|sort|index|aggregate|cte|window)",
+REAL = "real data"
+_REAL = "(flights|gcide|manual)"
+# A workload is of the first kind that it matches.
+_KINDS = {
+    REAL: rf"{_REAL}-(join|cte|window|sort|index|aggregate)",
     "replication": r".*-(decode|apply)",
     "TPC-H": r"tpch-.*",
-    "the thread's join": r"hashjoin(-\d+)?",
+    "join of md5 text": r"hashjoin(-\d+)?",
     "random bytes": r"bytea-.*",
 }
-_SIZE = "Size of the temporary files"
+# These tell Tapes from Core.
+_KINDS_IN_PARTS = {
+    "real joins, CTEs": rf"{_REAL}-(join|cte|window)",
+    "real sorts, aggregates": rf"{_REAL}-(sort|index|aggregate)",
+    **_KINDS,
+}
 
 
 @dataclass(frozen=True)
 class Figures:
     caption: str
     percents: dict[str, dict[str, dict[str, Spread]]]
-    """By measure, kind of data, and method: the mean, best and worst of the workloads."""
+    """By measure, kind of data, and method: the geometric mean, best and worst of the workloads."""
 
     def rows(self) -> list[list[str]]:
         """A header; then for each measure its title alone, and a row for each kind of data."""
@@ -59,24 +67,25 @@ class Figures:
 def of_series(project: Path) -> Figures | None:
     """The whole series against its own uncompressed runs; None if there are no results."""
     paths = (project / DIRECTORY / name for name in _SERIES)
-    return _figures(filter(Path.exists, paths), None, "the uncompressed run")
+    return _figures(filter(Path.exists, paths), None)
 
 
 def of_part(project: Path, part: str) -> Figures | None:
     """The build that is labelled with a part's name, against the one labelled "stock"."""
     paths = sorted((project / DIRECTORY).glob(_PARTS))
-    return _figures(paths, part.lower(), "an unpatched server")
+    return _figures(paths, part.lower())
 
 
-def _figures(paths: Iterable[Path], label: str | None, baseline: str) -> Figures | None:
+def _figures(paths: Iterable[Path], label: str | None) -> Figures | None:
     found: dict[tuple[str, str, str], list[float]] = {}
     machines = set()
+    baseline, kinds = ("stock", _KINDS_IN_PARTS) if label else (None, _KINDS)
     for section in (each for path in paths for each in summary.sections(read_results(path))):
-        if not section.baseline or section.baseline.build[0] != (label and "stock"):
+        if not section.baseline or section.baseline.build[0] != baseline:
             continue
         arms = [arm for arm in section.arms if arm.build[0] == label and arm.method in METHODS[1:]]
         for cell in section.cells:
-            kind = next((k for k, v in _DATA.items() if re.fullmatch(v, cell.first.workload)), None)
+            kind = next((k for k, v in kinds.items() if re.fullmatch(v, cell.first.workload)), None)
             for measure, column in _measures(cell.first).items():
                 for arm in arms:
                     if kind and (percent := cell.percent(arm, column)):
@@ -84,13 +93,12 @@ def _figures(paths: Iterable[Path], label: str | None, baseline: str) -> Figures
                         machines.add(cell.first.machine or "an unknown machine")
 
     percents: dict[str, dict[str, dict[str, Spread]]] = {}
-    for measure, kind, method in sorted(found, key=lambda key: (key[0] == _SIZE, key[0])):
-        values = found[measure, kind, method]
+    for (measure, kind, method), values in found.items():
         spread = Spread(geometric_mean(values), min(values), max(values))
         percents.setdefault(measure, {}).setdefault(kind, {})[method] = spread
     caption = (
-        f"As % of {baseline}: the geometric mean of the workloads (best-worst). "
-        f"Measured on {'; '.join(sorted(machines))}."
+        f"As % of {'an unpatched server' if label else 'uncompressed'}: mean (best-worst) "
+        f"of the workloads, on {'; '.join(sorted(machines))}."
     )
     return Figures(caption, percents) if percents else None
 
@@ -98,9 +106,10 @@ def _figures(paths: Iterable[Path], label: str | None, baseline: str) -> Figures
 def _measures(run: Result) -> dict[str, str]:
     """Titles and columns. Wall-clock times in page cache are too noisy for a headline."""
     if run.paired_queries:
-        return {"CPU time in page cache": "cpu_seconds", _SIZE: "temp_bytes"}
+        return {"CPU time in page cache": "cpu_seconds", "Space in page cache": "temp_bytes"}
     if run.disk_cap_bytes_per_second and not run.neighbour_to_seconds:
-        return {f"Time on a {run.disk_cap_bytes_per_second // MB} MB/s disk": "wall_seconds"}
+        disk = f"a {run.disk_cap_bytes_per_second // MB} MB/s disk"
+        return {f"Time on {disk}": "wall_seconds", f"Space on {disk}": "temp_bytes"}
     return {}
 
 
