@@ -16,7 +16,7 @@ from bench.workloads import forms
 from bench.workloads.model import Case, Dataset
 from bench.workloads.queryfile import read_queries
 from tooling.build import ensure_built
-from tooling.errors import report_errors
+from tooling.errors import run_program
 from tooling.venv import enter_benchmark_venv
 
 
@@ -52,7 +52,7 @@ def _benchmark(options: Options) -> None:
     benchmark.run(parts, directory)
 
 
-def main() -> int:
+def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # The locale may not have a query's name.
     options = parse(sys.argv[1:])
@@ -62,8 +62,7 @@ def main() -> int:
         _report(options.report, options.output)
     else:
         _benchmark(options)
-    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(report_errors(PROGRAM, main))
+    run_program(PROGRAM, main)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import os
 import shlex
-import sys
 import tempfile
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from bench.progress import say
 from bench.workloads.queryfile import read_queries
 from tooling import cluster, interrupt, process
 from tooling.build import ensure_built
-from tooling.errors import UserError, report_errors
+from tooling.errors import UserError, run_program
 from tooling.venv import enter_benchmark_venv
 
 _PROGRAM = "bench-frames"
@@ -42,7 +41,7 @@ def compile_module(bindir: Path, directory: Path) -> Path:
     return module
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(
         prog=_PROGRAM, description="Compare the series' frames with plain lz4 and zstd frames."
     )
@@ -69,8 +68,7 @@ def main() -> int:
             say(name)
             results[name] = measure.measure(connection, name, query)
     print(table.render(results), end="")
-    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(report_errors(_PROGRAM, main))
+    run_program(_PROGRAM, main)

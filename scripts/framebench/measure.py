@@ -31,12 +31,6 @@ class Figures:
     """Raw bytes encoded and decoded in a second."""
 
 
-@dataclass(frozen=True)
-class Comparison:
-    plain: Figures
-    series: Figures
-
-
 def load_tables(connection: Connection) -> None:
     with connection.transaction():
         tpch.TpchTables(0.1).load(connection)
@@ -82,20 +76,16 @@ def _figures(connection: Connection, tapes: bool, plain: bool) -> Figures:
     return Figures(stored / raw, raw / seconds)
 
 
-def measure(connection: Connection, name: str, query: str) -> dict[str, Comparison]:
-    """For each codec, the size in the first pass and the speed in the quickest."""
+def measure(connection: Connection, name: str, query: str) -> dict[str, Figures]:
+    """For each column, the size in the first pass and the speed in the quickest."""
     path = name.partition(":")[0]
     _capture(connection, path, query)
 
-    passes: dict[tuple[str, bool], list[Figures]] = {}
+    passes: dict[str, list[Figures]] = {}
     for _ in range(_PASSES):
         for codec in CODECS:
-            database.fetch(connection, "SELECT set_config(%s, %s, false)", database.SETTING, codec)
+            database.configure(connection, {database.SETTING: codec})
             for plain in (True, False):
                 figures = _figures(connection, path == "sort", plain)
-                passes.setdefault((codec, plain), []).append(figures)
-
-    best = {
-        key: Figures(runs[0].ratio, max(run.speed for run in runs)) for key, runs in passes.items()
-    }
-    return {codec: Comparison(best[codec, True], best[codec, False]) for codec in CODECS}
+                passes.setdefault(f"plain {codec}" if plain else codec, []).append(figures)
+    return {key: Figures(runs[0].ratio, max(r.speed for r in runs)) for key, runs in passes.items()}

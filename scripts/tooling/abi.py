@@ -5,15 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from subprocess import PIPE, STDOUT
 from tempfile import TemporaryDirectory
 
 from tooling.build import Build
 from tooling.errors import UserError
-from tooling.interrupt import cleanup_stack
 from tooling.packages import ensure_packages
 from tooling.patch import touched
-from tooling.process import decode, run, start
+from tooling.process import run, verdict
 
 _INCLUDE = Path("src/include")
 _BROKEN = re.compile(r"^Unreachable types summary:.* [1-9]\d* (removed|changed)", re.MULTILINE)
@@ -34,17 +32,14 @@ def compare(headers: Sequence[Path], before: Path, after: Path, generated: Path)
     """Fail if a type that the headers define, or bring in, is gone or laid out differently."""
     ensure_packages(["abigail-tools"])
     text = "".join(f'#include "{header}"\n' for header in ("postgres.h", *headers))
-    with TemporaryDirectory() as scratch, cleanup_stack() as stack:
+    with TemporaryDirectory() as scratch:
         source = Path(scratch) / "types.c"
         source.write_text(text + "int anchor;\n")
         libraries = [Path(scratch) / name for name in ("before.so", "after.so")]
         for include, library in zip((before, after), libraries):
             options = ["-g", "-fno-eliminate-unused-debug-types", "-shared", "-D_GNU_SOURCE"]
             run(["cc", *options, f"-I{include}", f"-I{generated}", source, "-o", library])
-        abidiff = start(
-            stack, ["abidiff", "--non-reachable-types", *libraries], stdout=PIPE, stderr=STDOUT
-        )
-        report = decode(abidiff.communicate()[0])
+        status, report = verdict(["abidiff", "--non-reachable-types", *libraries])
     # Its status is a set of bits.  The lowest is for failure; the others include added types.
-    if abidiff.returncode & 1 or _BROKEN.search(report):
+    if status & 1 or _BROKEN.search(report):
         raise UserError(f"abidiff objects:\n{report}")

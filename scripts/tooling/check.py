@@ -7,8 +7,9 @@ import os
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from tooling import (
     abi,
@@ -25,11 +26,10 @@ from tooling import (
     variants,
 )
 from tooling.build import Build, Settings
-from tooling.errors import UserError, report_errors
+from tooling.errors import UserError
 from tooling.layout import CHECK_BUILDDIR, PROJECT
 from tooling.process import run
-
-_METHODS = ("lz4", "zstd", "auto")
+from tooling.venv import ensure_venv
 
 
 class Session:
@@ -40,7 +40,7 @@ class Session:
         self._origin = origin
         self._succeeded: dict[str, bool] = {}
         extra = os.environ.get("PG_TEST_EXTRA", "")
-        self.test_env = {"PG_TEST_EXTRA": f"{extra} tempfile_large".strip()} if full else {}
+        self.env = {"PG_TEST_EXTRA": f"{extra} tempfile_large".strip()} if full else {}
 
     def configured(self) -> Build:
         self._once("configuration", self._configure)
@@ -71,17 +71,20 @@ class Session:
             raise UserError(f"not run, because the {name} failed")
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     name: str
     summary: str
     run: Callable[[Session], object]
-    only_full: bool = False
 
 
-def _test_scripts(session: Session) -> None:
+def _test_scripts(session: Session, path: str = "tests") -> None:
     env = {"TEST_BINDIR": str(session.compiled().bindir)}
-    run([linters.python_tool("pytest"), "--quiet", "tests"], cwd=PROJECT, env=env)
+    run([linters.python_tool("pytest"), "--quiet", path], cwd=PROJECT, env=env)
+
+
+def _test_tpcds(session: Session) -> None:
+    ensure_venv("check", ["duckdb-extension-tpcds"])  # It brings the DuckDB that it was built for.
+    _test_scripts(session, "tests/tpcds/same_rows.py")
 
 
 def _check_no_fuzz(session: Session) -> None:
@@ -92,121 +95,78 @@ def _check_no_fuzz(session: Session) -> None:
         print("note: skipped, since the source is not PostgreSQL 18")
 
 
-def _regression_part(method: str) -> Part:
-    return Part(
-        f"regress-{method}",
-        f"the main regression suite with {method}",
-        lambda s: suites.run_regression(s.compiled(), method),
-    )
+def _with_each_method(name: str, what: str, test: Callable[[Build, str], None]) -> list[Part]:
+    def part(method: str) -> Part:
+        return Part(
+            f"{name}-{method}", f"{what} with {method}", lambda s: test(s.compiled(), method)
+        )
 
-
-def _forced_part(method: str) -> Part:
-    return Part(
-        f"contrib-{method}",
-        f"the isolation, subscription and contrib suites with {method}",
-        lambda s: suites.run_forced(s.compiled(), method),
-        only_full=True,
-    )
+    return [part(method) for method in ("lz4", "zstd", "auto")]
 
 
 def _variant_part(variant: variants.Variant) -> Part:
-    return Part(
-        variant.name,
-        variant.summary,
-        lambda s: suites.run_series(
-            variant.compiled(s.configured()), {**s.test_env, **variant.test_env}
-        ),
-        only_full=True,
-    )
+    def test(session: Session) -> None:
+        suites.run_series(variant.compiled(session.configured()), {**session.env, **variant.env})
+
+    return Part(variant.name, variant.summary, test)
 
 
-PARTS = (
+QUICK_PARTS = (
     Part("ruff", "style and layout of the Python", lambda _: linters.ruff()),
     Part("mypy", "types in scripts/", lambda _: linters.mypy()),
     Part("shellcheck", "the shell scripts", lambda _: linters.shellcheck()),
-    Part(
-        "series",
-        "scripts/series check",
-        lambda _: series.check(PROJECT, series.existing_work_tree()),
-    ),
+    Part("series", "scripts/series check", lambda _: series.check(PROJECT)),
     Part("no-fuzz", "patches/18 applies as dpkg-source applies it", _check_no_fuzz),
     Part("perlcritic", "the series' Perl", lambda s: linters.perlcritic(s.configured())),
     Part("pgindent", "layout of the series' C", lambda s: linters.pgindent(s.configured())),
     Part("build", "compile, with warnings as errors", Session.compiled),
     Part("abi", "installed structs keep their layout", lambda s: abi.check(s.compiled())),
     Part("scripts", "the tests in tests/", _test_scripts),
-    Part(
-        "suites", "the series' test suites", lambda s: suites.run_series(s.compiled(), s.test_env)
-    ),
-    *map(_regression_part, _METHODS),
-    Part("sgml", "validity of the manual", lambda s: linters.sgml(s.configured()), only_full=True),
-    Part(
-        "postgres",
-        "all of PostgreSQL's suites",
-        lambda s: suites.run_everything(s.compiled(), s.test_env),
-        only_full=True,
-    ),
+    Part("suites", "the series' test suites", lambda s: suites.run_series(s.compiled(), s.env)),
+    *_with_each_method("regress", "the main regression suite", suites.run_regression),
+)
+SLOW_PARTS = (
+    Part("sgml", "validity of the manual", lambda s: linters.sgml(s.configured())),
+    Part("postgres", "all of PostgreSQL's suites", lambda s: suites.run_all(s.compiled(), s.env)),
     Part(
         "make",
         "the series' suites under autoconf and make, and headerscheck",
-        lambda s: suites.run_series_with_make(s.configured(), s.test_env),
-        only_full=True,
+        lambda s: suites.run_series_with_make(s.configured(), s.env),
     ),
-    *map(_forced_part, _METHODS),
+    *_with_each_method("contrib", "isolation, subscription and contrib", suites.run_forced),
+    Part("tpcds", "TPC-DS's queries give the same rows under every method", _test_tpcds),
     *map(_variant_part, variants.VARIANTS),
     Part(
         "coverage",
         "the suites execute 95% of the new lines",
-        lambda s: coverage.check(variants.INSTRUMENTED.compiled(s.configured()), s.test_env),
-        only_full=True,
+        lambda s: coverage.check(variants.INSTRUMENTED.compiled(s.configured()), s.env),
     ),
     Part(
         "valgrind",
         "the series' SQL tests, and those of auto, under Valgrind",
         lambda s: suites.run_under_valgrind(variants.INSTRUMENTED.compiled(s.configured())),
-        only_full=True,
     ),
     Part(
         "upgrade",
-        "a cluster moves from stock to patched and back",
+        "a cluster, from stock to patched and back",
         lambda s: upgrade.check(s.compiled()),
-        only_full=True,
     ),
-    Part(
-        "packages",
-        "Debian's packages move from stock to patched and back",
-        lambda _: round_trip.check(),
-        only_full=True,
-    ),
-    Part(
-        "each-patch",
-        "every patch builds and passes its tests",
-        lambda s: stepwise.check_each_patch(s.configured()),
-        only_full=True,
-    ),
-    Part(
-        "aarch64",
-        "the NEON code, under qemu",
-        lambda s: standalone.aarch64(s.configured()),
-        only_full=True,
-    ),
-    Part(
-        "fuzz",
-        "20 minutes of libFuzzer on the frame decoder",
-        lambda s: standalone.fuzz(s.compiled()),
-        only_full=True,
-    ),
+    Part("packages", "Debian's packages, likewise", lambda _: round_trip.check()),
+    Part("each-patch", "every patch builds and passes", lambda s: stepwise.check(s.configured())),
+    Part("aarch64", "the NEON code, under qemu", lambda s: standalone.aarch64(s.configured())),
+    Part("fuzz", "20 minutes of libFuzzer on the decoder", lambda s: standalone.fuzz(s.compiled())),
 )
+PARTS = QUICK_PARTS + SLOW_PARTS
 
 
-def select_parts(names: Sequence[str], full: bool) -> list[Part]:
+def select_parts(names: Sequence[str], full: bool) -> Sequence[Part]:
     """The named parts in their usual order, or the default ones."""
     known = [part.name for part in PARTS]
     if unknown := [name for name in names if name not in known]:
         raise UserError(f'there is no part "{unknown[0]}"; the parts are {", ".join(known)}')
     if names:
         return [part for part in PARTS if part.name in names]
-    return [part for part in PARTS if full or not part.only_full]
+    return PARTS if full else QUICK_PARTS
 
 
 def run_parts(parts: Sequence[Part], session: Session) -> int:
@@ -230,7 +190,7 @@ def run_parts(parts: Sequence[Part], session: Session) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    listing = (f"  {p.name:14}{p.summary}{' (--full)' if p.only_full else ''}" for p in PARTS)
+    listing = (f"  {p.name:14}{p.summary}{' (--full)' if p in SLOW_PARTS else ''}" for p in PARTS)
     parser = argparse.ArgumentParser(
         prog="scripts/check",
         description=__doc__,
@@ -244,7 +204,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument(
         "--source",
-        metavar="DIR|TARBALL|GIT-URL",
+        metavar=source.METAVAR,
         help="as for ./configure (default: what the build directory has, or download 18)",
     )
     parser.add_argument(
@@ -258,15 +218,10 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _check(args: argparse.Namespace) -> int:
+def main() -> int:
+    args = _parser().parse_intermixed_args()
     parts = select_parts(args.parts, args.full)
     origin = None if args.source is None else source.validate(args.source)
     build = Build(args.builddir)
     build.validate(Settings(source=origin))
     return run_parts(parts, Session(build, origin, args.full))
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    args = parser.parse_intermixed_args(argv)
-    return report_errors(parser.prog, lambda: _check(args))

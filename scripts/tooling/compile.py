@@ -4,15 +4,14 @@ import sys
 from pathlib import Path
 
 from tooling.build import Build
-from tooling.errors import report_errors
+from tooling.errors import run_program
 
 
-def _compile() -> int:
+def _compile() -> None:
     build = Build(Path(sys.argv[1]))
     build.compile()
     print(f"PostgreSQL is installed in {build.bindir.parent}")
-    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(report_errors("compile", _compile))
+    run_program("compile", _compile)

@@ -6,12 +6,11 @@ import argparse
 import os
 import re
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
 
 from tooling import source
 from tooling.build import Build, Settings
-from tooling.errors import UserError, report_errors
+from tooling.errors import UserError
 from tooling.layout import DEFAULT_BUILDDIR
 
 
@@ -68,7 +67,8 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _configure(args: argparse.Namespace) -> int:
+def main() -> None:
+    args = _parser().parse_args()
     if args.prefix and args.prefix.exists() and not args.prefix.is_dir():
         raise UserError(f"the prefix {args.prefix} is not a directory")
     settings = Settings(
@@ -85,10 +85,3 @@ def _configure(args: argparse.Namespace) -> int:
     directory = shlex.quote(os.path.relpath(build.path) if nearby else str(build.path))
     print(f"\nTo build and install into {build.bindir.parent}:\n  meson compile -C {directory}")
     print(f"To test:\n  meson test -C {directory}")
-    return 0
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    args = parser.parse_args(argv)
-    return report_errors(parser.prog, lambda: _configure(args))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shutil
 from collections.abc import Sequence
 from email.utils import formatdate
@@ -13,6 +12,7 @@ from tooling.apt import PACKAGE
 from tooling.errors import UserError
 from tooling.layout import PATCHES_18, PROJECT
 from tooling.packages import ensure_packages
+from tooling.patch import read_patches, touched
 from tooling.process import capture
 
 # A letter sorts below whatever Debian would append to the version: +b1, +deb14u1, .1.
@@ -60,8 +60,7 @@ def add_series(dsc: Path, served: Sequence[str], revision: int, destination: Pat
 def check_no_fuzz(pristine: Path) -> None:
     """Apply the series to a tree of 18 as dpkg-source does, which is stricter than git."""
     ensure_packages(["patch"])
-    text = "".join(patch.read_text(errors="replace") for patch in _patches())
-    names = {name for name in re.findall("(?m)^--- a/(.*)", text) if (pristine / name).exists()}
+    names = [n for n in touched(read_patches(PROJECT / PATCHES_18)) if (pristine / n).exists()]
     with TemporaryDirectory() as tree:
         capture(["cp", "--parents", "--target-directory", tree, "--", *names], cwd=pristine)
         for patch in _patches():

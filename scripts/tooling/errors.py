@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable
+from typing import NoReturn
 
 from tooling import interrupt
 
@@ -20,14 +21,13 @@ def warn(message: object) -> None:
     print(f"warning: {message}", file=sys.stderr)
 
 
-def report_errors(program: str, command: Callable[[], int]) -> int:
-    """Run a command's body and return its exit status."""
+def run_program(program: str, main: Callable[[], int | None]) -> NoReturn:
+    """Run a command's body, and exit with its status."""
     interrupt.install()
     try:
-        return command()
+        sys.exit(main())
     except (UserError, OSError) as error:
-        print(f"{program}: error: {error}", file=sys.stderr)
-        return 1
+        sys.exit(f"{program}: error: {error}")
     except interrupt.Interrupted as interruption:
         print(f"{program}: interrupted by {interruption}", file=sys.stderr)
-        return 128 + interruption.signum
+        sys.exit(128 + interruption.signum)

@@ -5,15 +5,13 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from subprocess import PIPE, STDOUT
 
 from tooling.build import Build
 from tooling.errors import UserError
-from tooling.interrupt import cleanup_stack
 from tooling.layout import PROJECT
 from tooling.packages import ensure_packages
 from tooling.patch import touched
-from tooling.process import decode, run, start
+from tooling.process import run, verdict
 from tooling.venv import BENCHMARK_PACKAGES, ensure_venv
 
 # The checkers are pinned, so that a new release cannot fail code that has not changed.
@@ -63,9 +61,7 @@ def pgindent(build: Build) -> None:
     command = ["perl", "src/tools/pgindent/pgindent", *options, typedefs]
 
     def complaints(tree: Path, name: str) -> list[str]:
-        with cleanup_stack() as stack:
-            process = start(stack, [*command, name], cwd=tree, env=env, stdout=PIPE, stderr=STDOUT)
-            lines = decode(process.communicate()[0]).splitlines()
+        lines = verdict([*command, name], cwd=tree, env=env)[1].splitlines()
         return [line for line in lines if not line.startswith((" ", "@@", "---", "+++"))]
 
     for name in [*_series_files(build, ".c", ".h"), *own]:

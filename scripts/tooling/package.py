@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from tooling import chroot
 from tooling.apt import PACKAGE, SUITES_WITH_18, Apt, debian_sources, os_release
 from tooling.debian_source import add_series
-from tooling.errors import UserError, report_errors
+from tooling.errors import UserError
 from tooling.layout import CACHE, PROJECT
 from tooling.packages import ensure_packages
 
@@ -31,7 +31,8 @@ setpriv --reuid=nobody --regid=nogroup --clear-groups dpkg-buildpackage --build=
 """
 
 
-def _package(args: argparse.Namespace) -> int:
+def main() -> None:
+    args = _parser().parse_args()
     if args.revision < 1:
         raise UserError(f"the revision must be 1 or more, not {args.revision}")
     if args.source and not (args.source.suffix == ".dsc" and args.source.is_file()):
@@ -59,7 +60,6 @@ def _package(args: argparse.Namespace) -> int:
         result = args.output / args.release / dsc.stem.partition("_")[2]
         shutil.copytree(dsc.parent, result, dirs_exist_ok=True)
     print(f"The packages are in {result}\nSee doc/production.md before you install them.")
-    return 0
 
 
 def _build(release: str, sources: Mapping[str, str], needed: list[str], directory: Path) -> None:
@@ -92,7 +92,7 @@ def _with_deb_src(sources: str) -> str:
     return re.sub(r"(?mi)^Types:.*", "Types: deb deb-src", sources)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="scripts/package",
         description=__doc__,
@@ -117,5 +117,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         apt_sources=[],
         output=PROJECT / "build-packages",
     )
-    args = parser.parse_args(argv)
-    return report_errors(parser.prog, lambda: _package(args))
+    return parser

@@ -12,7 +12,7 @@ from typing import Any
 from tooling import cover_letter, exported, source
 from tooling.contents import read_parts
 from tooling.context import read_context
-from tooling.errors import UserError, report_errors, warn
+from tooling.errors import UserError, warn
 from tooling.layout import PATCHES_18, PROJECT, WORK_TREE
 from tooling.packages import ensure_packages
 from tooling.patch import read_patches
@@ -53,8 +53,8 @@ def export(project: Path, path: Path) -> None:
         warn(UserError("not committed, so not exported", uncommitted))
 
 
-def check(project: Path, path: Path | None) -> None:
-    """Fail unless the exported files agree with each other, and with the work tree if given."""
+def check(project: Path, path: Path | None = None) -> None:
+    """Fail unless the exported files agree with each other, and with any work tree."""
     ensure_packages(["git"])
     read_context(project)
     series = read_patches(project / PATCHES_18)
@@ -73,17 +73,12 @@ def check(project: Path, path: Path | None) -> None:
         for through in read_parts(project, series):
             cover_letter.compose(project, series, through)
 
-    if path is not None:
-        tree = WorkTree(path)
+    if path or WORK_TREE.exists():
+        tree = WorkTree((path or WORK_TREE).resolve())
         problems = exported.differences(project, tree.series(read_context(project)))
         if problems := problems + [f"{name} is not committed" for name in tree.uncommitted()]:
-            raise UserError(f"the project disagrees with the work tree {path}", problems)
+            raise UserError(f"the project disagrees with the work tree {tree.path}", problems)
     print(f"The series is consistent: {_count(series)}")
-
-
-def existing_work_tree() -> Path | None:
-    """The default work tree, if there is one."""
-    return WORK_TREE.resolve() if WORK_TREE.exists() else None
 
 
 def _update(project: Path, tree: WorkTree, patches: Sequence[Path]) -> None:
@@ -149,31 +144,30 @@ def _submit(options: dict[str, Any]) -> None:
         submit(PROJECT, directory, version=version, sender=sender, origin=origin, **given)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="scripts/series", description=__doc__)
-    commands = parser.add_subparsers(dest="command", required=True)
-    for function in (apply, export, check):
-        summary = function.__doc__
-        command = commands.add_parser(function.__name__, help=summary, description=summary)
-        command.add_argument("--tree", type=Path, metavar="DIR", help="default: work/")
-        if function is apply:
-            purpose = "PostgreSQL 18, for a new work tree (default: download it)"
-            command.add_argument("--source", metavar=source.METAVAR, help=purpose)
-    summary = submit.__doc__
-    _add_submit_arguments(commands.add_parser("submit", help=summary, description=summary))
-    args = parser.parse_args(argv)
+    add = parser.add_subparsers(dest="command", required=True).add_parser
+    commands = {
+        function.__name__: add(
+            function.__name__, help=function.__doc__, description=function.__doc__
+        )
+        for function in (apply, export, check, submit)
+    }
+    for name in ("apply", "export", "check"):
+        commands[name].add_argument("--tree", type=Path, metavar="DIR", help="default: work/")
+    purpose = "PostgreSQL 18, for a new work tree (default: download it)"
+    commands["apply"].add_argument("--source", metavar=source.METAVAR, help=purpose)
+    _add_submit_arguments(commands["submit"])
+    return parser
 
-    def command_body() -> int:
-        if args.command == "submit":
-            _submit({name: value for name, value in vars(args).items() if name != "command"})
-            return 0
-        tree = (args.tree or WORK_TREE).resolve()
-        if args.command == "apply":
-            apply(PROJECT, tree, args.source)
-        elif args.command == "export":
-            export(PROJECT, tree)
-        else:
-            check(PROJECT, tree if args.tree else existing_work_tree())
-        return 0
 
-    return report_errors(parser.prog, command_body)
+def main() -> None:
+    args = _parser().parse_args()
+    if args.command == "apply":
+        apply(PROJECT, (args.tree or WORK_TREE).resolve(), args.source)
+    elif args.command == "export":
+        export(PROJECT, (args.tree or WORK_TREE).resolve())
+    elif args.command == "check":
+        check(PROJECT, args.tree)
+    else:
+        _submit({name: value for name, value in vars(args).items() if name != "command"})

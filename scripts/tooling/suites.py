@@ -77,7 +77,7 @@ def run_named(build: Build, tests: Sequence[str]) -> None:
     _meson_test(build, tests, {})
 
 
-def run_everything(build: Build, env: Mapping[str, str]) -> None:
+def run_all(build: Build, env: Mapping[str, str]) -> None:
     """Run every suite of the patched PostgreSQL."""
     # The tests of ecpg's preprocessor write beside their sources.
     with lent(build.source / "src/interfaces/ecpg/preproc/t"):

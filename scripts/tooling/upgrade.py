@@ -9,7 +9,7 @@ from tooling.build import Build
 from tooling.cluster import Cluster, scratch_directory
 from tooling.interrupt import cleanup_stack
 from tooling.setting import SETTING
-from tooling.stepwise import partial_build
+from tooling.variants import PARTIAL
 
 _LOAD = """
 CREATE EXTENSION amcheck;
@@ -40,7 +40,7 @@ END$$;
 
 
 def check(patched: Build) -> None:
-    stock = partial_build(patched, 0).bindir
+    stock = PARTIAL.compiled(patched, 0).bindir
     move_cluster(stock, patched.bindir)
     crash_swap.check(stock, patched.bindir)
 

@@ -9,7 +9,7 @@ from tooling.build import Build, Settings
 from tooling.packages import ensure_packages
 
 # Assertions and warnings as errors stay; the rest would only make the build slower.
-QUICK_OPTIONS = {"auto_features": "disabled", "debug": "false", "optimization": "0"}
+_QUICK_OPTIONS = {"auto_features": "disabled", "debug": "false", "optimization": "0"}
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,9 @@ class Variant:
     options: Mapping[str, str]
     compiler: str | None = None
     packages: Sequence[str] = ()
-    test_env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
 
-    def compiled(self, main: Build) -> Build:
+    def compiled(self, main: Build, patches: int | None = None) -> Build:
         """Build this variant of the PostgreSQL that `main` has, inside its directory."""
         ensure_packages(self.packages)
         build = Build(main.path / "variants" / self.name)
@@ -29,8 +29,9 @@ class Variant:
             Settings(
                 source=str(main.upstream),
                 debug=True,
-                options={**QUICK_OPTIONS, **self.options},
+                options={**_QUICK_OPTIONS, **self.options},
                 compiler=self.compiler,
+                patches=patches,
             )
         )
         build.compile()
@@ -71,10 +72,11 @@ VARIANTS = (
         "gcc with AddressSanitizer and UndefinedBehaviorSanitizer",
         {"b_sanitize": "address,undefined", "c_args": "-fno-sanitize-recover=all"},
         # PostgreSQL does not free at exit, and measures its stack by comparing addresses.
-        test_env={"ASAN_OPTIONS": "detect_leaks=0:detect_stack_use_after_return=0"},
+        env={"ASAN_OPTIONS": "detect_leaks=0:detect_stack_use_after_return=0"},
     ),
 )
 
+PARTIAL = Variant("stepwise", "for the first few patches, or none", {})
 INSTRUMENTED = Variant(
     "instrumented",
     "for Valgrind and for coverage",

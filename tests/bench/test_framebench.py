@@ -7,13 +7,14 @@ import pytest
 from bench import database
 from framebench import measure, table
 from framebench.__main__ import SETTINGS, compile_module
-from framebench.measure import Comparison, Figures
+from framebench.measure import Figures
 from tooling import cluster, interrupt
 
 
 def test_table_compares_with_plain_frames():
     def both(plain, series):
-        return dict.fromkeys(measure.CODECS, Comparison(Figures(*plain), Figures(*series)))
+        figures = [Figures(*plain), Figures(*series)] * 2
+        return dict(zip(("plain lz4", "lz4", "plain zstd", "zstd"), figures))
 
     text = table.render({"a": both((0.8, 1e8), (0.2, 2e8)), "b": both((0.5, 1e8), (0.5, 2e8))})
     assert "a 80.0% 100 20.0% 200" in " ".join(text.split())
@@ -30,4 +31,4 @@ def test_planes_beat_plain_frames_on_integers(bindir, work_dir, path):
         measure.create_function(connection, compile_module(Path(bindir), directory))
         rows = "SELECT i, i % 7 AS j FROM generate_series(1, 100000) i"
         result = measure.measure(connection, f"{path}: integers", rows)
-    assert 0 < result["lz4"].series.ratio < 0.7 * result["lz4"].plain.ratio < 0.7
+    assert 0 < result["lz4"].ratio < 0.7 * result["plain lz4"].ratio < 0.7

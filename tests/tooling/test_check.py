@@ -17,12 +17,12 @@ CHECK = "scripts/check"
 def test_full_adds_the_slow_parts():
     default, full = ({part.name for part in select_parts([], flag)} for flag in (False, True))
     assert {"suites", "regress-auto"} < default < full
-    assert {"sgml", "postgres", "make", "fuzz", "each-patch", "32-bit"} < full - default
+    assert {"sgml", "postgres", "make", "fuzz", "each-patch", "32-bit", "tpcds"} < full - default
 
 
 def test_full_adds_the_large_tests_to_the_users_own(monkeypatch):
     monkeypatch.setenv("PG_TEST_EXTRA", "ssl")
-    assert Session(None, None, full=True).test_env == {"PG_TEST_EXTRA": "ssl tempfile_large"}
+    assert Session(None, None, full=True).env == {"PG_TEST_EXTRA": "ssl tempfile_large"}
 
 
 def test_unknown_part_is_refused(project):

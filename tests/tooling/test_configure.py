@@ -83,7 +83,9 @@ def test_compile_installs_and_follows_the_patches(project, pg18):
     assert [path.stat().st_mtime_ns for path in untouched] == times
 
 
-@pytest.mark.parametrize(("patches", "applied"), [("none", 0), ("0", 0), ("0001", 1), ("2", 2)])
+@pytest.mark.parametrize(
+    ("patches", "applied"), [("none", 0), ("0", 0), ("0001", 1), ("2", 2), ("core", 1)]
+)
 def test_part_of_the_series(project, pg18, patches, applied):
     project.run(CONFIGURE, "--source", pg18, "--patches", patches)
     project.run(*COMPILE)

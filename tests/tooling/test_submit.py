@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from fake_project import BUFFILE, FRAME, SAMPLE, commit, edit, git, make_postgres, write
+from tooling.setting import GUC_PARAMETERS
 
 SUBMIT = ("scripts/series", "submit")
 LETTER = "cover-letter.txt"
@@ -189,6 +190,19 @@ def test_two_conflicts_are_resolved_in_turn_and_only_once(project, master, pg18,
     assert output.count("resolved as in an earlier run") == 2
     later = applied(master, v1.with_name("v2"), "later")
     assert git(later, "diff", "--stat", "HEAD~2") == git(clone, "diff", "--stat", "HEAD~2")
+
+
+def test_conflict_in_the_file_that_18_lacks(project, master, pg18, v1, kept):
+    change(master, GUC_PARAMETERS, "type => 'int'", "type => 'int64'")
+    assert GUC_PARAMETERS in project.fail(*SUBMIT, master, "--source", pg18)
+    text = (kept / GUC_PARAMETERS).read_text()
+    entry = re.search(r"(?s)\{ name => 'temp_file_compression'.*?\},\n", text)[0]
+    assert "=======" in text
+    write(kept, {GUC_PARAMETERS: (master / GUC_PARAMETERS).read_text()})
+    edit(kept / GUC_PARAMETERS, "{ name => 'temp", f"{entry}\n{{ name => 'temp")
+    git(kept, "add", GUC_PARAMETERS)
+    project.run(*SUBMIT, "--continue", kept)
+    assert entry in (applied(master, v1) / GUC_PARAMETERS).read_text()
 
 
 def test_change_nearby_is_merged(project, master, pg18, v1):

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import argparse
 import re
-import sys
 from pathlib import Path
 
 from bench.reports import figures, tables
 from bench.reports.results import read_results
 from tooling.contents import read_parts
-from tooling.errors import UserError, report_errors
+from tooling.errors import UserError, run_program
 from tooling.layout import PATCHES_18, PROJECT
 from tooling.patch import read_patches
 from tooling.venv import enter_benchmark_venv
@@ -41,7 +40,7 @@ def texts(project: Path) -> dict[Path, str]:
     return wanted
 
 
-def main() -> int:
+def main() -> None:
     argparse.ArgumentParser(prog=_PROGRAM, description=__doc__).parse_args()
     enter_benchmark_venv("bench.reports.publish")
     from bench.reports import chart  # Its library is not there until the environment is.
@@ -50,8 +49,7 @@ def main() -> int:
         path.write_text(text, "utf-8")
     if series := figures.of_series(PROJECT):
         chart.draw_headline(series).savefig(PROJECT / figures.DIRECTORY / _CHART, dpi=110)
-    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(report_errors(_PROGRAM, main))
+    run_program(_PROGRAM, main)
