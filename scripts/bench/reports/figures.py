@@ -72,7 +72,7 @@ def of_series(project: Path) -> Figures | None:
 
 def of_part(project: Path, part: str) -> Figures | None:
     """The build that is labelled with a part's name, against the one labelled "stock"."""
-    paths = sorted((project / DIRECTORY).glob(_PARTS))
+    paths = sorted((project / DIRECTORY).glob(_PARTS), key=lambda path: path.stem)
     return _figures(paths, part.lower())
 
 
@@ -97,8 +97,8 @@ def _figures(paths: Iterable[Path], label: str | None) -> Figures | None:
         spread = Spread(geometric_mean(values), min(values), max(values))
         percents.setdefault(measure, {}).setdefault(kind, {})[method] = spread
     caption = (
-        f"As % of {'an unpatched server' if label else 'uncompressed'}: mean (best-worst) "
-        f"of the workloads, on {'; '.join(sorted(machines))}."
+        f"As % of {'an unpatched server' if label else 'uncompressed'}: geometric mean "
+        f"(best-worst) of the workloads, on {'; '.join(sorted(machines))}."
     )
     return Figures(caption, percents) if percents else None
 
