@@ -18,7 +18,13 @@ from tooling.unprivileged import lent
 from tooling.venv import ensure_venv
 
 _MINIMUM_PERCENT = 95
-_TOOLS = ("gcovr>=8.2,<9", "diff-cover>=9.2")
+_TOOLS = ("gcovr>=8.3,<9", "diff-cover>=9.2")
+# An error leaves a function by longjmp(), which can make gcov's sums negative, and a line
+# in a codec's loop can run more often than gcovr finds credible.
+_LENIENT = (
+    "--gcov-ignore-parse-errors=negative_hits.warn_once_per_file",
+    "--gcov-suspicious-hits-threshold=0",
+)
 
 
 def check(build: Build, env: Mapping[str, str]) -> None:
@@ -41,10 +47,8 @@ def judge(names: list[str], before: Path, after: Path, objects: Path) -> None:
         raise UserError(f"{objects} was not built for coverage")
     with TemporaryDirectory() as scratch:
         tree, report = Path(scratch), Path(scratch, "coverage.xml")
-        # A server's processes end in the middle of functions, so gcov's sums can go below zero.
-        lenient = "--gcov-ignore-parse-errors=negative_hits.warn_once_per_file"
         places = (f"--root={after}", f"--gcov-object-directory={objects}", f"--xml={report}")
-        run([tools / "gcovr", lenient, *places, *notes], cwd=after)
+        run([tools / "gcovr", *_LENIENT, *places, *notes], cwd=after)
 
         # diff-cover takes the new lines from a repository.
         git(tree, "init", "--quiet")
