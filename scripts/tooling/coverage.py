@@ -18,7 +18,7 @@ from tooling.unprivileged import lent
 from tooling.venv import ensure_venv
 
 _MINIMUM_PERCENT = 95
-_TOOLS = ("gcovr>=8.3,<9", "diff-cover>=9.2")
+_TOOLS = ("gcovr>=8.3,<9", "diff-cover>=9.7")
 # An error leaves a function by longjmp(), which can make gcov's sums negative, and a line
 # in a codec's loop can run more often than gcovr finds credible.
 _LENIENT = (
