@@ -6,12 +6,11 @@ import argparse
 import os
 import re
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
 
 from tooling import source
 from tooling.build import Build, Settings
-from tooling.errors import UserError, report_errors
+from tooling.errors import UserError
 from tooling.layout import DEFAULT_BUILDDIR
 
 
@@ -24,17 +23,19 @@ def _meson_option(text: str) -> tuple[str, str]:
     return match[1], match[2]
 
 
-def _patch_count(text: str) -> int | None:
-    if not re.fullmatch("[0-9]+|none|all", text):
-        raise argparse.ArgumentTypeError(f'expected the number of a patch, or none, not "{text}"')
-    return None if text == "all" else 0 if text == "none" else int(text)
+def _last_patch(text: str) -> int | str | None:
+    if re.fullmatch("[0-9]+", text):
+        return int(text)
+    if not text.isalpha():
+        raise argparse.ArgumentTypeError(f'expected the number of a patch, or a part, not "{text}"')
+    return {"all": None, "none": 0}.get(text, text)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="configure", description=__doc__, allow_abbrev=False)
     parser.add_argument(
         "--source",
-        metavar="DIR|TARBALL|GIT-URL",
+        metavar=source.METAVAR,
         help="PostgreSQL 18 or master; it is copied, never modified (default: download 18)",
     )
     parser.add_argument(
@@ -45,9 +46,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument(
         "--patches",
-        type=_patch_count,
-        metavar="N|none",
-        help="apply the series up to patch N; 0 or none gives stock PostgreSQL (default: all)",
+        type=_last_patch,
+        metavar="N|PART|none",
+        help="the last patch or part to apply; 0 or none gives stock PostgreSQL (default: all)",
     )
     parser.add_argument(
         "--debug",
@@ -66,7 +67,8 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _configure(args: argparse.Namespace) -> int:
+def main() -> None:
+    args = _parser().parse_args()
     if args.prefix and args.prefix.exists() and not args.prefix.is_dir():
         raise UserError(f"the prefix {args.prefix} is not a directory")
     settings = Settings(
@@ -83,10 +85,3 @@ def _configure(args: argparse.Namespace) -> int:
     directory = shlex.quote(os.path.relpath(build.path) if nearby else str(build.path))
     print(f"\nTo build and install into {build.bindir.parent}:\n  meson compile -C {directory}")
     print(f"To test:\n  meson test -C {directory}")
-    return 0
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    args = parser.parse_args(argv)
-    return report_errors(parser.prog, lambda: _configure(args))

@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from subprocess import PIPE, STDOUT
 
 from tooling.build import Build
 from tooling.errors import UserError
-from tooling.interrupt import cleanup_stack
 from tooling.layout import PROJECT
 from tooling.packages import ensure_packages
-from tooling.process import decode, run, start
+from tooling.patch import touched
+from tooling.process import run, verdict
 from tooling.venv import BENCHMARK_PACKAGES, ensure_venv
 
 # The checkers are pinned, so that a new release cannot fail code that has not changed.
@@ -62,9 +61,7 @@ def pgindent(build: Build) -> None:
     command = ["perl", "src/tools/pgindent/pgindent", *options, typedefs]
 
     def complaints(tree: Path, name: str) -> list[str]:
-        with cleanup_stack() as stack:
-            process = start(stack, [*command, name], cwd=tree, env=env, stdout=PIPE, stderr=STDOUT)
-            lines = decode(process.communicate()[0]).splitlines()
+        lines = verdict([*command, name], cwd=tree, env=env)[1].splitlines()
         return [line for line in lines if not line.startswith((" ", "@@", "---", "+++"))]
 
     for name in [*_series_files(build, ".c", ".h"), *own]:
@@ -98,7 +95,8 @@ def _has_shell_shebang(path: Path) -> bool:
 
 
 def _series_files(build: Build, *suffixes: str) -> list[str]:
-    paths = {diff.path for patch in build.series for diff in patch.files}
-    files = sorted(p for p in paths if p.endswith(suffixes) and (build.source / p).exists())
+    files = [
+        p for p in touched(build.series) if p.endswith(suffixes) and (build.source / p).exists()
+    ]
     print(f"{len(files)} files")
     return files
