@@ -14,6 +14,16 @@ CREATE FUNCTION tempcompress_estimate(query text, hash_batches int4, max_rows in
 RETURNS SETOF record ROWS 2
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
+-- If that form has been withheld from the public, so is the new one.
+DO LANGUAGE plpgsql $$
+BEGIN
+	IF NOT pg_catalog.has_function_privilege('public',
+			'tempcompress_estimate(text, int4)', 'EXECUTE') THEN
+		REVOKE ALL ON FUNCTION tempcompress_estimate(text, int4, int8) FROM PUBLIC;
+	END IF;
+END
+$$;
+
 CREATE FUNCTION tempcompress_database_stats(datid oid,
 	OUT method text,
 	OUT frames_written int8,

@@ -16,6 +16,7 @@ ALTER EXTENSION tempcompress UPDATE TO '1.1';
 \dx+ tempcompress
 TABLE old_calls;
 SELECT has_function_privilege('public', 'tempcompress_estimate(text, int4)', 'EXECUTE');
+SELECT has_function_privilege('public', 'tempcompress_estimate(text, int4, int8)', 'EXECUTE');
 
 DROP VIEW old_calls;
 DROP EXTENSION tempcompress;

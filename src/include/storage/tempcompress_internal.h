@@ -136,16 +136,17 @@ typedef struct TempCompressChoice
 	TempCompression method;		/* what is believed to be best */
 	TempCompressReason reason;
 	TempCompression next;		/* that, or another that is to be measured */
+	TempCompression rival;		/* a codec to use instead if it does better */
 	bool		search;			/* is it worth looking for a recipe? */
+	double		price;			/* the one that was assumed */
 } TempCompressChoice;
 
-/* The space on a file system */
+/* The space that a spill can use */
 typedef struct TempCompressDisk
 {
-	dev_t		device;
-	int64		free;			/* or -1 if unknown */
-	int64		most_free;		/* during this statement */
-	int64		cache_size;		/* at its start */
+	int64		free;
+	int64		most_free;		/* during the spill, or its statement */
+	int64		cache_size;
 	int64		recheck;		/* bytes to store before we look again */
 } TempCompressDisk;
 
@@ -162,7 +163,7 @@ struct TempCompressSpill
 	/* For TEMP_COMPRESSION_AUTO */
 	TempCompressYield yields[NUM_TEMP_METHODS];
 	TempCompressChoice choice;	/* the latest */
-	bool		disk_checked;	/* have we looked at free space yet? */
+	TempCompressDisk disk;
 
 	/* Memory; see memory.c */
 	int64		allowance;		/* its addition to the budget */
@@ -192,7 +193,8 @@ typedef struct TempCompressStorage
 	/* Returns the file that holds *offset, and changes that to the file's. */
 	const char *(*locate) (TempCompressStream *stream, int64 *offset);
 
-	bool		unlimited;		/* is it exempt from temp_file_limit? */
+	/* True if temp_file_limit and temp_tablespaces do not apply */
+	bool		unmanaged;
 } TempCompressStorage;
 
 /*
@@ -295,8 +297,6 @@ struct TempCompressStream
 	uint32		tail_limit;		/* how much of it will */
 	TempCompressBuffer gather;	/* stored bytes that are yet to be written */
 	int64		unwritten;		/* data put in frames since the last write */
-	const char *disk_path;		/* for auto, the file last written, */
-	TempCompressDisk *disk;		/* and where it is */
 
 	/* Reading */
 	dclist_head entries;		/* in order of position; they do not overlap */
@@ -317,6 +317,7 @@ typedef enum TempCompressScratch
 	TEMPCOMPRESS_SCRATCH_STARTS,
 	TEMPCOMPRESS_SCRATCH_MATRIX,
 	TEMPCOMPRESS_SCRATCH_CHANGES,
+	TEMPCOMPRESS_SCRATCH_RIVAL,
 	NUM_TEMPCOMPRESS_SCRATCH
 } TempCompressScratch;
 
@@ -345,9 +346,8 @@ typedef struct TempCompressProcess
 	instr_time	switches_time;	/* when we last got these two counts */
 	int64		voluntary_switches;
 	int64		involuntary_switches;
-	struct List *disks;
-	int64		disks_statement;	/* start of the last one that used them */
-	int			lasting_spills; /* those that pay no heed to statements */
+	int64		statement;		/* start of the last one that spilled, */
+	int64		most_free;		/* and the most free space that it saw */
 } TempCompressProcess;
 
 extern PGDLLIMPORT TempCompressProcess tempcompress_process;
@@ -392,7 +392,6 @@ extern instr_time tempcompress_auto_begin_transfer(void);
 extern void tempcompress_auto_end_transfer(instr_time start, size_t bytes);
 extern size_t tempcompress_auto_encode(TempCompressStream *stream,
 									   const char *data, size_t len, char *frame);
-extern TempCompressSpill *tempcompress_spill_share_lasting(MemoryContext parent);
 
 /* planes.c */
 extern bool tempcompress_planes_find_rows(const char *data, size_t len,

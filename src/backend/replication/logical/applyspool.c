@@ -72,7 +72,6 @@ ApplySpoolCreate(FileSet *fileset, const char *name)
 {
 	char		path[MAXPGPATH];
 	ApplySpool *spool;
-	TempCompressSpill *spill;
 	MemoryContext oldcontext;
 
 	/* As in buffile.c, the new file replaces any of the same name. */
@@ -87,11 +86,8 @@ ApplySpoolCreate(FileSet *fileset, const char *name)
 	strcpy(spool->name, name);
 	compressed_name(path, name);
 
-	/* The file joins this spill, and keeps it alive. */
-	spill = tempcompress_spill_share_lasting(ApplyContext);
 	spool->file = BufFileCreateCompressedFileSet(fileset, path, temp_file_compression,
 												 COMPRESS_BLCKSZ - TEMPCOMPRESS_RAW_HEADER);
-	tempcompress_spill_unpin(spill);
 
 	spools = lappend(spools, spool);
 	MemoryContextSwitchTo(oldcontext);

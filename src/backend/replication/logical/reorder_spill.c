@@ -202,7 +202,7 @@ write_parts(TempCompressStream *stream, const char *src, size_t len, int64 offse
 static const TempCompressStorage writer_storage = {
 	.write = write_parts,
 	.locate = locate_directory,
-	.unlimited = true,
+	.unmanaged = true,
 };
 
 static const TempCompressStorage reader_storage = {
@@ -257,7 +257,7 @@ ReorderSpillCreate(MemoryContext parent, TransactionId xid)
 	if (temp_file_compression == TEMP_COMPRESSION_NONE)
 		return NULL;
 
-	spill = tempcompress_spill_share_lasting(parent);
+	spill = tempcompress_spill_share(parent);
 	file = MemoryContextAllocZero(spill->context, sizeof(ReorderSpill));
 	file->xid = xid;
 	file->method = temp_file_compression;

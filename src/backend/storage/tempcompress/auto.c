@@ -18,15 +18,14 @@
 #include "postgres.h"
 
 #include <sys/resource.h>
-#include <sys/stat.h>
 #ifndef WIN32
 #include <sys/statvfs.h>
 #endif
 
 #include "access/parallel.h"
 #include "access/xact.h"
+#include "commands/tablespace.h"
 #include "miscadmin.h"
-#include "nodes/pg_list.h"
 #include "storage/fd.h"
 #include "storage/tempcompress_internal.h"
 #include "utils/guc.h"
@@ -40,8 +39,9 @@
 /* After this many seconds without a transfer, what we knew is out of date. */
 #define MAX_QUIET_SECONDS	60
 
-/* We look at free space again after storing this fraction of it or the cache. */
-#define RECHECK_FRACTION	1024
+/* Others use the disk too, so we look again after storing either of these. */
+#define RECHECK_BYTES		(256 * 1024)
+#define RECHECK_FRACTION	1024	/* of the free space */
 
 static TempCompressProcess *const process = &tempcompress_process;
 
@@ -117,28 +117,61 @@ tempcompress_auto_end_transfer(instr_time start, size_t bytes)
 }
 
 /*
- * Return the bytes that are free on the file system of a file, or -1.
+ * Return the bytes that are free in the directory that has a file, or will
+ * have it.  If we cannot tell, assume that there is no end to them.
  */
 static int64
 get_free_space(const char *path)
 {
+	char		directory[MAXPGPATH];
 #ifndef WIN32
 	struct statvfs info;
-
-	/* A file system without a limit has no blocks at all. */
-	if (statvfs(path, &info) != 0 || info.f_blocks == 0)
-		return -1;
-	return (int64) info.f_bavail * info.f_frsize;
 #else
-	char		directory[MAXPGPATH];
 	ULARGE_INTEGER available;
+#endif
 
 	strlcpy(directory, path, sizeof(directory));
 	get_parent_directory(directory);
-	if (!GetDiskFreeSpaceEx(directory, &available, NULL, NULL))
-		return -1;
-	return available.QuadPart;
+
+#ifndef WIN32
+	/* A file system without a limit has no blocks at all. */
+	if (statvfs(directory, &info) == 0 && info.f_blocks > 0)
+		return (int64) info.f_bavail * info.f_frsize;
+#else
+	if (GetDiskFreeSpaceEx(directory, &available, NULL, NULL))
+		return available.QuadPart;
 #endif
+
+	return PG_INT64_MAX;
+}
+
+/*
+ * Return the least free space of the temporary tablespaces.  They are used in
+ * turn, so what we waste in one can push a file's next segment into another.
+ */
+static int64
+get_tablespaces_free_space(void)
+{
+	Oid			tablespaces[64];
+	int			count = 0;
+	int64		least = PG_INT64_MAX;
+
+	PrepareTempTablespaces();
+	if (TempTablespacesAreSet())
+		count = GetTempTablespaces(tablespaces, lengthof(tablespaces));
+
+	for (int i = 0; i < count; i++)
+	{
+		char		path[MAXPGPATH];
+		int64		space;
+
+		TempTablespacePath(path, OidIsValid(tablespaces[i]) ?
+						   tablespaces[i] : MyDatabaseTableSpace);
+		space = get_free_space(path);
+		least = Min(least, space);
+	}
+
+	return least;
 }
 
 /*
@@ -169,36 +202,41 @@ get_cache_size(void)
 }
 
 /*
- * Return our record of the file system of a file, or NULL.
+ * Bring a spill's knowledge of the free space up to date.
  */
-static TempCompressDisk *
-find_disk(const char *path)
+static void
+check_disk(TempCompressStream *stream, TempCompressDisk *disk)
 {
-	struct stat st;
-	TempCompressDisk *disk;
-	MemoryContext oldcontext;
+	int64		offset = stream->stored_size;
 
-	if (stat(path, &st) != 0)
-		return NULL;
+	if (disk->cache_size == 0)
+		disk->cache_size = get_cache_size();
 
-	foreach_ptr(TempCompressDisk, known, process->disks)
+	disk->free = get_free_space(stream->storage->locate(stream, &offset));
+
+	if (!stream->storage->unmanaged)
 	{
-		if (known->device == st.st_dev)
-			return known;
+		int64		elsewhere = get_tablespaces_free_space();
+
+		disk->free = Min(disk->free, elsewhere);
+
+		/* The spills of a statement have one share between them. */
+		if (process->statement != GetCurrentStatementStartTimestamp())
+		{
+			process->statement = GetCurrentStatementStartTimestamp();
+			process->most_free = 0;
+		}
+		process->most_free = Max(process->most_free, disk->free);
+		disk->most_free = Max(disk->most_free, process->most_free);
 	}
 
-	oldcontext = MemoryContextSwitchTo(process->context);
-	disk = palloc0_object(TempCompressDisk);
-	disk->device = st.st_dev;
-	process->disks = lappend(process->disks, disk);
-	MemoryContextSwitchTo(oldcontext);
-
-	return disk;
+	disk->most_free = Max(disk->most_free, disk->free);
+	disk->recheck = Min(disk->free / RECHECK_FRACTION, RECHECK_BYTES);
 }
 
 /*
  * Set disk_used and cache_used from the space that has gone since we began to
- * spill, on the file system where a stream is about to store up to "len" bytes.
+ * spill.  The stream is about to store up to "len" bytes.
  *
  * It does not matter who took it.  That way the processes that spill at one
  * time have a single share between them.
@@ -207,43 +245,13 @@ static void
 measure_disk(TempCompressStream *stream, size_t len,
 			 TempCompressConditions *conditions)
 {
-	int64		offset = stream->stored_size;
-	const char *path = stream->storage->locate(stream, &offset);
-	int64		held = GetTemporaryFilesSize() + len;
-	int64		taken;
-	TempCompressDisk *disk;
-
-	if (path != stream->disk_path)
-	{
-		stream->disk = find_disk(path);
-		stream->disk_path = path;
-	}
-	disk = stream->disk;
-	if (disk == NULL)
-		return;
-
-	/* A new statement starts afresh.  We still count what earlier ones hold. */
-	if (process->disks_statement != GetCurrentStatementStartTimestamp() &&
-		process->lasting_spills == 0)
-	{
-		process->disks_statement = GetCurrentStatementStartTimestamp();
-		foreach_ptr(TempCompressDisk, known, process->disks)
-			known->most_free = known->recheck = 0;
-	}
+	TempCompressDisk *disk = &stream->spill->disk;
+	double		held = GetTemporaryFilesSize() + len;
+	double		taken;
 
 	disk->recheck -= len;
-	if (disk->recheck < 0 || !stream->spill->disk_checked)
-	{
-		if (disk->most_free == 0)
-			disk->cache_size = get_cache_size();
-		disk->free = get_free_space(path);
-		disk->most_free = Max(disk->most_free, disk->free);
-		disk->recheck = disk->free < 0 ? PG_INT32_MAX :
-			Min(disk->free, disk->cache_size) / RECHECK_FRACTION;
-		stream->spill->disk_checked = true;
-	}
-	if (disk->free < 0)
-		return;
+	if (disk->recheck < 0)
+		check_disk(stream, disk);
 
 	taken = Max(disk->most_free - disk->free, held);
 	conditions->cache_used = taken / (disk->cache_size + 1.0);
@@ -256,6 +264,41 @@ measure_disk(TempCompressStream *stream, size_t len,
 		taken = Max(taken, held * (max_parallel_workers / 2));
 
 	conditions->disk_used = taken / (disk->most_free + 1.0);
+}
+
+/*
+ * Like tempcompress_encode(), but tell the policy how it went.  Giving up on
+ * the data is for the policy to decide, so this never skips a frame.
+ */
+static size_t
+encode_and_measure(TempCompressSpill *spill, TempCompression method,
+				   const char *data, size_t len, char *frame)
+{
+	size_t		stored_len = 0;
+	int64		time = 0;
+
+	if (method != TEMP_COMPRESSION_NONE)
+	{
+		TempCompressRecipe *recipe = &spill->encoder.recipes[method];
+		instr_time	start;
+		instr_time	end;
+
+		if (spill->choice.search)
+			tempcompress_recipe_review(recipe, method, data, len, frame);
+
+		INSTR_TIME_SET_CURRENT(start);
+		if (spill->choice.search)
+			stored_len = tempcompress_recipe_follow(recipe, method, data, len, frame);
+		else
+			stored_len = tempcompress_frame_compress(method, data, len, frame);
+		INSTR_TIME_SET_CURRENT(end);
+		time = nanoseconds_between(start, end);
+	}
+
+	tempcompress_policy_note_frame(spill->yields, method, len,
+								   stored_len > 0 ? stored_len : len, time);
+
+	return stored_len;
 }
 
 /*
@@ -277,11 +320,10 @@ tempcompress_auto_encode(TempCompressStream *stream, const char *data, size_t le
 		.price = process->load.price,
 	};
 	TempCompressChoice choice;
-	size_t		stored_len = 0;
-	int64		time = 0;
+	size_t		stored_len;
 
 	measure_disk(stream, len, &conditions);
-	if (temp_file_limit >= 0 && !stream->storage->unlimited)
+	if (temp_file_limit >= 0 && !stream->storage->unmanaged)
 		conditions.limit_used = (GetTemporaryFilesSize() + len) / (temp_file_limit * 1024.0 + 1);
 
 	choice = tempcompress_policy_choose(&conditions, spill->yields);
@@ -292,69 +334,27 @@ tempcompress_auto_encode(TempCompressStream *stream, const char *data, size_t le
 								tempcompress_method_name(spill->choice.method),
 								tempcompress_method_name(choice.method),
 								reasons[choice.reason]),
-				errdetail_internal("Storage takes %.1f ns a byte; %.1f%% of temp_file_limit, %.1f%% of the free space and %.1f%% of the kernel's cache are used.",
-								   conditions.price,
+				errdetail_internal("Storage is expected to take %.1f ns a byte; %.1f%% of temp_file_limit, %.1f%% of the free space and %.1f%% of the kernel's cache are used.",
+								   choice.price,
 								   100 * conditions.limit_used,
 								   100 * conditions.disk_used,
 								   100 * conditions.cache_used));
 	spill->choice = choice;
 
-	/* Giving up on the data is for the policy to decide, so we never skip. */
-	if (choice.next != TEMP_COMPRESSION_NONE)
+	stored_len = encode_and_measure(spill, choice.next, data, len, frame);
+
+	if (choice.rival != TEMP_COMPRESSION_NONE)
 	{
-		TempCompressRecipe *recipe = &spill->encoder.recipes[choice.next];
-		instr_time	start;
-		instr_time	end;
+		char	   *other = tempcompress_scratch(TEMPCOMPRESS_SCRATCH_RIVAL,
+												 TEMPCOMPRESS_BOUND(len));
+		size_t		other_len = encode_and_measure(spill, choice.rival, data, len, other);
 
-		if (choice.search)
-			tempcompress_recipe_review(recipe, choice.next, data, len, frame);
-
-		INSTR_TIME_SET_CURRENT(start);
-		if (choice.search)
-			stored_len = tempcompress_recipe_follow(recipe, choice.next, data, len, frame);
-		else
-			stored_len = tempcompress_frame_compress(choice.next, data, len, frame);
-		INSTR_TIME_SET_CURRENT(end);
-		time = nanoseconds_between(start, end);
+		if (other_len > 0 && (stored_len == 0 || other_len < stored_len))
+		{
+			memcpy(frame, other, other_len);
+			stored_len = other_len;
+		}
 	}
-
-	tempcompress_policy_note_frame(spill->yields, choice.next, len,
-								   stored_len > 0 ? stored_len : len, time);
 
 	return stored_len;
-}
-
-static void
-lasting_spill_cleanup(void *arg)
-{
-	process->lasting_spills--;
-}
-
-/*
- * Like tempcompress_spill_share(), for replication.
- *
- * Statements mean nothing there: a walsender runs one for weeks, and an apply
- * worker one for each message.  So free space is measured from the creation of
- * this spill, for as long as it lasts.
- */
-TempCompressSpill *
-tempcompress_spill_share_lasting(MemoryContext parent)
-{
-	bool		existed = tempcompress_spill_find(parent) != NULL;
-	TempCompressSpill *spill = tempcompress_spill_share(parent);
-
-	if (!existed)
-	{
-		MemoryContextCallback *callback;
-
-		callback = MemoryContextAllocZero(spill->context, sizeof(MemoryContextCallback));
-		callback->func = lasting_spill_cleanup;
-		MemoryContextRegisterResetCallback(spill->context, callback);
-		process->lasting_spills++;
-
-		foreach_ptr(TempCompressDisk, known, process->disks)
-			known->most_free = known->recheck = 0;
-	}
-
-	return spill;
 }

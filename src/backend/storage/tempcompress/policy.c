@@ -42,7 +42,7 @@
 /*
  * Writes drain in the background, so no wait warns us that they will have to
  * be read back from disk.  Once spills have taken CACHE_SHARE of the kernel's
- * cache, we expect as much, and at least the price of a shared disk.
+ * cache, we expect as much, and a price of at least DISK_PRICE.
  */
 #define CACHE_SHARE		(1.0 / 4)
 #define DISK_PRICE		6.0
@@ -55,6 +55,9 @@
 
 /* Measuring a codec that is not in use may cost this share of the time. */
 #define PROBE_SHARE		(1.0 / 64)
+
+/* When room is short, both codecs are tried after this many frames. */
+#define RIVAL_FRAMES	8
 
 /* The weight of a frame in the moving averages of its codec's yield */
 #define SMOOTHING		0.25
@@ -177,6 +180,7 @@ tempcompress_policy_choose(const TempCompressConditions *conditions,
 
 	if (!conditions->have_lz4 && !conditions->have_zstd)
 		return choice;
+	choice.price = price;
 
 	if (limit_spent >= 1 || disk_spent >= 1)
 	{
@@ -185,13 +189,20 @@ tempcompress_policy_choose(const TempCompressConditions *conditions,
 		choice.search = true;
 
 		/*
-		 * The fast codec will do while its excess over the best stays within
-		 * our share.  But the data can change at any time, so past
-		 * LIMIT_SHARE we rely on nothing that we have measured.
+		 * The data can change at any time, so past LIMIT_SHARE we always run
+		 * the best codec.  It is not the best on all data, though: lz4 finds
+		 * shorter matches than zstd.
 		 */
 		if (limit_spent >= 1 || conditions->disk_used >= LIMIT_SHARE ||
 			yields[best].cost == 0)
+		{
+			if (fast != best &&
+				(yields[fast].age >= RIVAL_FRAMES || yields[fast].ratio < yields[best].ratio))
+				choice.rival = fast;
 			return choice;
+		}
+
+		/* Until then, the fast one will do if its excess is within our share. */
 		if (yields[fast].cost > 0 &&
 			disk_spent * (1 - yields[best].ratio / yields[fast].ratio) < 1 &&
 			policy_time(yields, fast, price) < policy_time(yields, best, price))

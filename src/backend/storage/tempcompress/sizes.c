@@ -101,6 +101,8 @@ tempcompress_sizes_report(const char *path, int64 size, TempCompressSizes sizes)
 	pgstat_report_tempfile(size);
 	ereport(LOG,
 			errmsg("temporary file: path \"%s\", size %lu", path, (unsigned long) size),
+			size < sizes.stored ?
+			errdetail("Size before compression was about %" PRId64 " bytes.", raw) :
 			errdetail("Size before compression was %" PRId64 " bytes.", raw));
 
 	return true;

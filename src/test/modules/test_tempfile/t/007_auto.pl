@@ -153,6 +153,22 @@ sub test_disk
 	return attempt('none', $sql) =~ /No space left/;
 }
 
+# On short tokens in random order, lz4 is the best method by far.
+sub test_short_matches
+{
+	my $sql = $paths{tuplestore};
+
+	$node->safe_psql(
+		'postgres', q{DROP TABLE t;
+		CREATE UNLOGGED TABLE t (id int8, v bytea STORAGE PLAIN);
+		INSERT INTO t SELECT id,
+			(SELECT string_agg(substr(sha256(int4send(hashint4(id * 320 + g) & 255)), 1, 5), '')
+			 FROM generate_series(1, 320) g)
+		FROM generate_series(1, 4000) id});
+	test_limit('short matches', $sql);
+	return;
+}
+
 # A join spreads its files over a roomy tablespace and a small one.
 sub test_tablespaces
 {
@@ -166,6 +182,14 @@ sub test_tablespaces
 
 	is(attempt('auto', $sql), $expected, 'two tablespaces: auto fits the smaller');
 	like(attempt('none', $sql), qr/No space left/, 'two tablespaces: none does not');
+
+	# One of these files is in the roomy one, but might have to go on in the other.
+	my (undef, undef, $messages) = $node->psql(
+		'postgres', "SET temp_file_compression = auto; SET client_min_messages = debug1;
+		SET temp_tablespaces = pg_default, small;
+		BEGIN; $paths{tuplestore}; $paths{tuplestore}");
+	is(scalar(() = $messages =~ /changed from \w+ to \w+, reason: disk/g),
+		2, 'two tablespaces: the smaller counts for files in both');
 	return;
 }
 
@@ -237,6 +261,7 @@ foreach my $round (1 .. (large_tests() ? 12 : 1))
 }
 cmp_ok($limited, '>', $cases / 2, 'most of the limits stop uncompressed files');
 test_messages("SET temp_file_limit = '4MB'", 'limit');
+test_short_matches();
 
 SKIP:
 {

@@ -40,10 +40,10 @@ sub logged_files
 
 	while (
 		$log =~ /LOG: \s+ temporary\ file:\ path\ "(.*)",\ size\ ([1-9]\d*)\n
-			(?: .* DETAIL: \s+ Size\ before\ compression\ was\ (\d+)\ bytes\.\n )?/xg
+			(?: .* DETAIL: \s+ Size\ before\ compression\ was\ (about\ )?(\d+)\ bytes\.\n )?/xg
 	  )
 	{
-		push @files, { path => $1, size => $2, raw => $3 };
+		push @files, { path => $1, size => $2, derived => $3, raw => $4 };
 	}
 	return @files;
 }
@@ -84,7 +84,7 @@ sub test_exact
 
 		ok( @files && !grep({ $_->{path} !~ $path } @files),
 			"$name, $method: the expected kind of file");
-		is(total('raw', @files), $encoded, "$name, $method: raw size");
+		is(total('raw', grep { !$_->{derived} } @files), $encoded, "$name, $method: raw size");
 	}
 	return;
 }
@@ -96,10 +96,33 @@ sub test_reused_space
 	my $sql = q(SET work_mem = '256kB'; SELECT max(t)
 		FROM (SELECT t FROM items, generate_series(1, 8) g ORDER BY g, k) s);
 	my $plain = total('size', files_of('none', $sql));
-	my $raw = total('raw', files_of($method, $sql));
+	my $raw = total('raw', grep { $_->{derived} } files_of($method, $sql));
 
 	ok(abs($raw / $plain - 1) < 0.3, 'sort in several passes')
 	  or diag("$raw bytes, against $plain");
+	return;
+}
+
+# All the outer rows of this join go to one shared file, of two segments.
+sub test_segments
+{
+	my ($method) = compression_methods();
+
+	$node->safe_psql(
+		'postgres', q(
+		CREATE UNLOGGED TABLE wide (k int, v bytea STORAGE PLAIN);
+		INSERT INTO wide SELECT 1, substr(noise, i % 200 * 4000 + 1, 3900)
+		FROM generate_series(1, 290000) i,
+			(SELECT string_agg(sha512(int4send(g)), '') FROM generate_series(1, 13000) g) n (noise);
+		ANALYZE wide));
+
+	my $sql = 'SET max_parallel_workers_per_gather = 2; SET max_parallel_workers = 0;
+		SELECT max(length(v)), max(t) FROM wide JOIN items ON wide.k = items.id';
+	my $plain = total('size', grep { $_->{path} =~ m{\.fileset/o} } files_of('none', $sql));
+	my @files = grep { $_->{derived} } files_of($method, $sql);
+
+	is(scalar(@files), 2, 'each segment has a detail');
+	ok(abs(total('raw', @files) / $plain - 1) < 0.01, 'and these add up');
 	return;
 }
 
@@ -175,6 +198,7 @@ test_exact(
 	CREATE INDEX ON items (t); ROLLBACK",
 	qr/\.fileset/);
 test_reused_space();
+test_segments() if large_tests();
 test_failed_query();
 test_threshold();
 test_apply_worker();
