@@ -79,10 +79,7 @@ try_method(const SpillSample *sample, TempCompression method, char *frame,
 
 		stored_len = tempcompress_encode(&encoder, method, sample->data + pos, len, frame);
 		if (stored_len == 0)
-		{
-			memcpy(frame + TEMPCOMPRESS_RAW_HEADER, sample->data + pos, len);
-			stored_len = tempcompress_frame_raw(frame, len);
-		}
+			stored_len = tempcompress_frame_raw(sample->data + pos, len, frame);
 		tempcompress_frame_seal(frame, id);
 		trial.encode_time += take_lap(&mark);
 		trial.stored_bytes += stored_len;

@@ -74,7 +74,7 @@ measure_file(const char *file, size_t len, TempCompressEncoder *encoder,
 		if (stored_len == 0)
 		{
 			frame = tail;
-			stored_len = tempcompress_frame_raw(frame, FRAME_DATA);
+			stored_len = tempcompress_frame_raw(data, FRAME_DATA, frame);
 		}
 		tempcompress_frame_seal(frame, id);
 		problem = tempcompress_frame_decode(frame, stored_len, id, decoded, FRAME_DATA);

@@ -93,10 +93,7 @@ fuzz_round_trip(int method, const char *data, size_t len, size_t choice)
 	size_t		stored_len = encode(method, data, len, choice, frame);
 
 	if (stored_len == 0)
-	{
-		memcpy(frame + TEMPCOMPRESS_RAW_HEADER, data, len);
-		stored_len = tempcompress_frame_raw(frame, len);
-	}
+		stored_len = tempcompress_frame_raw(data, len, frame);
 	EXPECT(stored_len <= TEMPCOMPRESS_RAW_HEADER + len);
 	tempcompress_frame_seal(frame, id);
 	EXPECT(tempcompress_frame_decode(frame, stored_len, id, result, len) == NULL);

@@ -367,7 +367,7 @@ extern size_t tempcompress_frame_split(TempCompression method,
 									   const char *data, size_t len,
 									   const TempCompressRows *rows, int width,
 									   bool compress_planes, char *frame);
-extern size_t tempcompress_frame_raw(char *frame, size_t len);
+extern size_t tempcompress_frame_raw(const char *data, size_t len, char *frame);
 extern void tempcompress_frame_seal(char *frame, TempCompressFrameId id);
 extern const char *tempcompress_frame_decode(const char *frame, size_t stored_len,
 											 TempCompressFrameId id,

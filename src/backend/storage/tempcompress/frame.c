@@ -231,11 +231,11 @@ frame_join(TempCompression method, const char *payload, size_t len,
 }
 
 /*
- * Make a raw frame of the "len" bytes at frame + TEMPCOMPRESS_RAW_HEADER, and
- * return its length.
+ * Make a raw frame, and return its length.  The data may be in place already,
+ * at frame + TEMPCOMPRESS_RAW_HEADER.
  */
 size_t
-tempcompress_frame_raw(char *frame, size_t len)
+tempcompress_frame_raw(const char *data, size_t len, char *frame)
 {
 	TempCompressHeader header = {
 		.method = TEMP_COMPRESSION_NONE,
@@ -244,6 +244,8 @@ tempcompress_frame_raw(char *frame, size_t len)
 
 	Assert(len <= TEMPCOMPRESS_MAX_DATA);
 	memcpy(frame, &header, TEMPCOMPRESS_RAW_HEADER);
+	if (data != frame + TEMPCOMPRESS_RAW_HEADER)
+		memcpy(frame + TEMPCOMPRESS_RAW_HEADER, data, len);
 
 	return header.stored_len;
 }

@@ -304,9 +304,7 @@ stream_store(TempCompressStream *stream, const char *data, size_t len)
 	{
 		if (stream->tail.used > 0 && stream->gather.used == 0)
 			frame = stream->tail.data;
-		else
-			memcpy(frame + TEMPCOMPRESS_RAW_HEADER, data, len);
-		stored_len = tempcompress_frame_raw(frame, len);
+		stored_len = tempcompress_frame_raw(data, len, frame);
 	}
 	tempcompress_frame_seal(frame, id);
 	tempcompress_usage_count(frame, true, start);
@@ -447,8 +445,7 @@ tempcompress_stream_export(TempCompressStream *stream)
 	id.pos = FOOTER_POS(stream->stored_size);
 
 	frame = stream_output_space(stream, sizeof(footer));
-	memcpy(frame + TEMPCOMPRESS_RAW_HEADER, &footer, sizeof(footer));
-	tempcompress_frame_raw(frame, sizeof(footer));
+	tempcompress_frame_raw((char *) &footer, sizeof(footer), frame);
 	tempcompress_frame_seal(frame, id);
 	stream_output(stream, frame, FOOTER_STORED_LEN);
 

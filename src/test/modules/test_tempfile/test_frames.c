@@ -35,10 +35,7 @@ check_frame(pg_prng_state *prng, TempCompression method,
 	if (method != TEMP_COMPRESSION_NONE)
 		stored = tempcompress_frame_compress(method, data, len, frame);
 	if (stored == 0)
-	{
-		memcpy(frame + TEMPCOMPRESS_RAW_HEADER, data, len);
-		stored = tempcompress_frame_raw(frame, len);
-	}
+		stored = tempcompress_frame_raw(data, len, frame);
 	EXPECT(stored <= TEMPCOMPRESS_RAW_HEADER + len);
 	tempcompress_frame_seal(frame, id);
 
