@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
@@ -22,7 +22,7 @@ from tooling.errors import UserError
 from tooling.git import git
 from tooling.layout import PATCHES_18, PATCHES_MASTER
 from tooling.mail import commit_onto, excerpt
-from tooling.patch import Patch, apply_patches, is_ambiguous, read_patches, split_hunks
+from tooling.patch import Patch, apply_patches, is_ambiguous, read_patches, split_files, split_hunks
 from tooling.process import decode
 
 BASE = "refs/tags/base"
@@ -168,12 +168,12 @@ class Rebase:
         diff = ("diff-index", "--cached", DONE)
         if marked := self.git(*diff, "--name-only", "-G^(<{7}|>{7}) ").splitlines():
             raise Conflict(f"{patch.name} is not resolved; these have conflict markers", marked)
-        if not (changes := self.git(*diff, "--patch")):
+        if not (changes := split_files(git(self.path, *diff, "--patch"), patch.name)):
             raise Conflict(
                 f"{patch.name} would change nothing; if master has its changes, "
                 "give up and take the patch out of the series"
             )
-        if not allow_dropped and (lost := list(_dropped(patch, changes + "\n"))):
+        if not allow_dropped and (lost := list(dropped(patch, changes))):
             advice = "make them, or add --allow-dropped if master has no need of them"
             raise Conflict(f"{patch.name} has lost these changes; {advice}", lost)
 
@@ -187,20 +187,23 @@ def _read(path: Path) -> str:
     return decode(path.read_bytes()) if path.exists() else ""
 
 
-def _changes(diff: str) -> Iterator[list[str]]:
-    """Each run of changed lines, without its spacing, braces and blank lines."""
-    body = re.sub(r"^--- .*\n\+\+\+ .*\n", "", diff, flags=re.MULTILINE)
-    for run in re.findall(r"(?:^[-+\\].*\n)+", body, re.MULTILINE):
-        yield [" ".join(line.split()) for line in re.findall(r"^[-+].*\w.*", run, re.MULTILINE)]
+def _changes(diffs: Mapping[str, str]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each run of changed lines with its file, without its spacing, braces and blank lines."""
+    for name, diff in diffs.items():
+        for run in re.findall(r"(?:^[-+\\].*\n)+", "".join(split_hunks(diff)[1:]), re.MULTILINE):
+            lines = re.findall(r"^[-+].*\w.*", run, re.MULTILINE)
+            yield name, tuple(" ".join(line.split()) for line in lines)
 
 
-def _dropped(patch: Patch, resolved: str) -> Iterator[str]:
+def dropped(patch: Patch, resolved: Mapping[str, str]) -> Iterator[str]:
     """The changes of which most lines are gone. A line may have been moved or adapted."""
-    wanted = [(name, run) for name, diff in patch.diffs.items() for run in _changes(diff)]
-    present = Counter(line for run in _changes(resolved) for line in run)
-    adapted = present - Counter(line for _, run in wanted for line in run)
-    for name, run in wanted:
-        lines = [line for line in run if line[0] == "+"] or run
+    wanted, made = Counter(_changes(patch.diffs)), Counter(_changes(resolved))
+    # What is intact is set aside, or its lines could pass for those of a similar change.
+    wanted, made = wanted - made, made - wanted
+    present = Counter(line for _, run in made.elements() for line in run)
+    adapted = present - Counter(line for _, run in wanted.elements() for line in run)
+    for name, run in wanted.elements():
+        lines = [line for line in run if line[0] == "+"] or list(run)
         missing = (Counter(lines) - present).elements()
         present -= Counter(lines)
         lost = [

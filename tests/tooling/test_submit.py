@@ -7,6 +7,9 @@ import shutil
 import pytest
 
 from fake_project import BUFFILE, FRAME, SAMPLE, commit, edit, git, make_postgres, write
+from tooling.layout import PATCHES_MASTER, PROJECT
+from tooling.patch import read_patches, split_hunks
+from tooling.rebase import dropped
 from tooling.setting import GUC_PARAMETERS
 
 SUBMIT = ("scripts/series", "submit")
@@ -221,6 +224,17 @@ def test_dropped_change_is_refused(project, master, pg18, v1, kept):
     project.run(*SUBMIT, "--continue", kept, "--allow-dropped")
     assert "compress" not in (applied(master, v1) / BUFFILE).read_text()
     assert "has lost these changes" in project.fail(*SUBMIT, master, "-v2", "--source", pg18)
+
+
+@pytest.mark.parametrize("patch", read_patches(PROJECT / PATCHES_MASTER), ids=lambda p: p.name[:4])
+def test_any_dropped_hunk_of_the_real_series_is_noticed(patch):
+    """Many of them have lines that other hunks of the same patch have too."""
+    assert not list(dropped(patch, patch.diffs))
+    for name, diff in patch.diffs.items():
+        for hunk in split_hunks(diff)[1:]:
+            if re.search(r"(?m)^[-+].*\w", hunk):
+                lost = list(dropped(patch, {**patch.diffs, name: diff.replace(hunk, "")}))
+                assert lost and all(each.startswith(name) for each in lost), hunk
 
 
 def test_adapted_change_is_not_taken_for_dropped(project, master, pg18, kept):
