@@ -12,17 +12,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tooling import (
-    abi,
     coverage,
     debian_source,
     linters,
     round_trip,
     series,
     source,
-    standalone,
     stepwise,
     suites,
-    upgrade,
     variants,
 )
 from tooling.build import Build, Settings
@@ -77,14 +74,23 @@ class Part(NamedTuple):
     run: Callable[[Session], object]
 
 
-def _test_scripts(session: Session, path: str = "tests") -> None:
-    env = {"TEST_BINDIR": str(session.compiled().bindir)}
-    run([linters.python_tool("pytest"), "--quiet", path], cwd=PROJECT, env=env)
+def _pytest(build: Build, *arguments: str, **env: str) -> None:
+    env.update(TEST_BUILDDIR=str(build.path), TEST_BINDIR=str(build.bindir))
+    run([linters.python_tool("pytest"), "--quiet", *arguments], cwd=PROJECT, env=env)
+
+
+def _test(build: Build, *names: str, **env: str) -> None:
+    _pytest(build, "--capture=no", *(f"tests/server/{name}.py" for name in names), **env)
 
 
 def _test_tpcds(session: Session) -> None:
     ensure_venv("check", ["duckdb-extension-tpcds"])  # It brings the DuckDB that it was built for.
-    _test_scripts(session, "tests/tpcds/same_rows.py")
+    _pytest(session.compiled(), "tests/tpcds/same_rows.py")
+
+
+def _test_upgrade(session: Session) -> None:
+    stock = variants.PARTIAL.compiled(session.compiled(), 0).bindir
+    _test(session.compiled(), "upgrade", "crash_swap", TEST_STOCK_BINDIR=str(stock))
 
 
 def _check_no_fuzz(session: Session) -> None:
@@ -113,15 +119,15 @@ def _variant_part(variant: variants.Variant) -> Part:
 
 QUICK_PARTS = (
     Part("ruff", "style and layout of the Python", lambda _: linters.ruff()),
-    Part("mypy", "types in scripts/", lambda _: linters.mypy()),
+    Part("mypy", "types in scripts/ and tests/server/", lambda _: linters.mypy()),
     Part("shellcheck", "the shell scripts", lambda _: linters.shellcheck()),
     Part("series", "scripts/series check", lambda _: series.check(PROJECT)),
     Part("no-fuzz", "patches/18 applies as dpkg-source applies it", _check_no_fuzz),
     Part("perlcritic", "the series' Perl", lambda s: linters.perlcritic(s.configured())),
     Part("pgindent", "layout of the series' C", lambda s: linters.pgindent(s.configured())),
     Part("build", "compile, with warnings as errors", Session.compiled),
-    Part("abi", "installed structs keep their layout", lambda s: abi.check(s.compiled())),
-    Part("scripts", "the tests in tests/", _test_scripts),
+    Part("abi", "installed structs keep their layout", lambda s: _test(s.compiled(), "abi")),
+    Part("scripts", "the tests of the scripts", lambda s: _pytest(s.compiled(), "tests")),
     Part("suites", "the series' test suites", lambda s: suites.run_series(s.compiled(), s.env)),
     *_with_each_method("regress", "the main regression suite", suites.run_regression),
 )
@@ -146,15 +152,11 @@ SLOW_PARTS = (
         "the series' SQL tests, and those of auto, under Valgrind",
         lambda s: suites.run_under_valgrind(variants.INSTRUMENTED.compiled(s.configured())),
     ),
-    Part(
-        "upgrade",
-        "a cluster, from stock to patched and back",
-        lambda s: upgrade.check(s.compiled()),
-    ),
+    Part("upgrade", "a cluster, from stock to patched and back", _test_upgrade),
     Part("packages", "Debian's packages, likewise", lambda _: round_trip.check()),
     Part("each-patch", "every patch builds and passes", lambda s: stepwise.check(s.configured())),
-    Part("aarch64", "the NEON code, under qemu", lambda s: standalone.aarch64(s.configured())),
-    Part("fuzz", "20 minutes of libFuzzer on the decoder", lambda s: standalone.fuzz(s.compiled())),
+    Part("aarch64", "the NEON code, under qemu", lambda s: _test(s.configured(), "aarch64")),
+    Part("fuzz", "20 minutes of libFuzzer on the decoder", lambda s: _test(s.compiled(), "fuzz")),
 )
 PARTS = QUICK_PARTS + SLOW_PARTS
 

@@ -12,7 +12,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tooling import interrupt, process
-from tooling.errors import UserError
 from tooling.unprivileged import identity, server_user
 
 
@@ -62,13 +61,6 @@ class Cluster:
         command: process.Command = [self._bindir / program, *arguments]
         return process.capture(command, input=stdin.encode(), cwd="/", env=self._env, **identity())
 
-    def sql(self, script: str) -> str:
-        """Run a script in psql; a failure comes with the server's log."""
-        try:
-            return self.run("psql", "-XqAt", "-vON_ERROR_STOP=1", self.conninfo, stdin=script)
-        except UserError as error:
-            raise UserError(f"{error}\n{self.log.read_text()}") from error
-
     def start(self, settings: Mapping[str, object], launcher: Sequence[str] = ()) -> int:
         """Return the postmaster's process id.  A launcher changes user by itself."""
         if not self.data.exists():
@@ -87,13 +79,3 @@ class Cluster:
             **({} if launcher else identity()),
         )
         return self._postmaster.pid
-
-    def stop(self) -> None:
-        """Shut down cleanly, for another server to take over the data."""
-        self._postmaster.send_signal(signal.SIGINT)
-        self._postmaster.wait()
-
-    def crash(self) -> None:
-        """Shut down at once, and leave every file as it is."""
-        self._postmaster.send_signal(signal.SIGQUIT)
-        self._postmaster.wait()

@@ -51,9 +51,9 @@ def shell_scripts(project: Path) -> list[Path]:
 
 
 def pgindent(build: Build) -> None:
-    """Check the layout of the C files that the series adds or changes, and the scripts' own."""
+    """Check the layout of the C files that the series adds or changes, and the project's own."""
     build.ninja(_INDENT)
-    own = sorted(map(str, (PROJECT / "scripts").rglob("*.c")))
+    own = sorted(str(path) for top in ("scripts", "tests") for path in (PROJECT / top).rglob("*.c"))
     # Pgindent does not quote the program's path, so it has to be found through PATH.
     env = {"PATH": os.pathsep.join([str((build.pg / _INDENT).parent), *os.get_exec_path()])}
     options = ["--check", "--diff", "--indent=pg_bsd_indent"]

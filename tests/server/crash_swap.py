@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from scripted_cluster import ScriptedCluster
 from tooling import process
-from tooling.cluster import Cluster, scratch_directory
+from tooling.cluster import scratch_directory
 from tooling.interrupt import cleanup_stack
 from tooling.setting import SETTING
 
@@ -34,11 +35,11 @@ PREPARE TRANSACTION 'p';
 _CHECKSUM = "SELECT count(*), sum(hashtext(v) # i) FROM t"
 
 
-def check(stock: Path, patched: Path) -> None:
+def test_each_cleans_up_after_the_other(stock: Path, patched: Path) -> None:
     with cleanup_stack() as stack:
         home = scratch_directory(stack, Path("/tmp"))
         for step, bindir in enumerate((patched, stock, patched)):
-            cluster = Cluster(stack, bindir, home)
+            cluster = ScriptedCluster(stack, bindir, home)
             left = [file for pattern in _FILES for file in cluster.data.glob(pattern)]
             cluster.start({**_SETTINGS, **({SETTING: "lz4"} if bindir == patched else {})})
             if step == 0:
@@ -52,13 +53,13 @@ def check(stock: Path, patched: Path) -> None:
             _crash_while_spilling(cluster)
 
 
-def _crash_while_spilling(cluster: Cluster) -> None:
+def _crash_while_spilling(cluster: ScriptedCluster) -> None:
     cluster.sql(_PREPARE)
     process.wait_until(lambda: all(any(cluster.data.glob(p)) for p in _FILES), "files of each kind")
     cluster.crash()
 
 
-def _finish(cluster: Cluster, left: list[Path]) -> None:
+def _finish(cluster: ScriptedCluster, left: list[Path]) -> None:
     expected = cluster.sql(f"COMMIT PREPARED 'p'; {_CHECKSUM}")
     queries = [rf"\c streaming_{mode} \\ {_CHECKSUM}" for mode in _STREAMING]
     process.wait_until(lambda: set(map(cluster.sql, queries)) == {expected}, "every row to arrive")

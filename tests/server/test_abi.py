@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tooling import abi
+import abi
 from tooling.errors import UserError
 
 STOCK = "struct Usage { long hits; long reads; };\n"

@@ -17,7 +17,7 @@ _INCLUDE = Path("src/include")
 _BROKEN = re.compile(r"^Unreachable types summary:.* [1-9]\d* (removed|changed)", re.MULTILINE)
 
 
-def check(build: Build) -> None:
+def test_installed_structs(build: Build) -> None:
     """Compare the types of every header that the series changes, before and after."""
     headers = [
         path.relative_to(_INCLUDE)

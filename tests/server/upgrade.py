@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tooling import crash_swap
-from tooling.build import Build
-from tooling.cluster import Cluster, scratch_directory
+from scripted_cluster import ScriptedCluster
+from tooling.cluster import scratch_directory
 from tooling.interrupt import cleanup_stack
 from tooling.setting import SETTING
-from tooling.variants import PARTIAL
 
 _LOAD = """
 CREATE EXTENSION amcheck;
@@ -39,18 +37,12 @@ END$$;
 """
 
 
-def check(patched: Build) -> None:
-    stock = PARTIAL.compiled(patched, 0).bindir
-    move_cluster(stock, patched.bindir)
-    crash_swap.check(stock, patched.bindir)
-
-
-def move_cluster(stock: Path, patched: Path) -> None:
+def test_there_and_back(stock: Path, patched: Path) -> None:
     steps = ((stock, _IS_STOCK + _LOAD), (patched, _SPILL + _VERIFY), (stock, _IS_STOCK + _VERIFY))
     with cleanup_stack() as stack:
         home = scratch_directory(stack, Path("/tmp"))
         for bindir, script in steps:
-            cluster = Cluster(stack, bindir, home)
+            cluster = ScriptedCluster(stack, bindir, home)
             cluster.start({})
             cluster.sql(script)
             cluster.stop()
