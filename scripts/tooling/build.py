@@ -24,7 +24,7 @@ from tooling.contents import read_parts
 from tooling.errors import UserError
 from tooling.layout import CACHE, DEFAULT_BUILDDIR, PROJECT
 from tooling.packages import ensure_packages
-from tooling.patch import Patch, read_patches
+from tooling.patch import Patch, read_series
 from tooling.process import Command, capture, run, succeeds
 from tooling.unprivileged import is_reachable, search_path, server_user
 
@@ -211,12 +211,11 @@ class Build:
 
 def select_patches(form: str, through: int | str | None) -> list[Patch]:
     """One form of the series, up to a number or a part."""
-    directory = PROJECT / form
-    series = read_patches(directory)
+    series = read_series(PROJECT / form)
     if isinstance(through, str):
         return [patch for part in read_parts(PROJECT, series, through).values() for patch in part]
-    if len(series) < (1 if through is None else through):
-        raise UserError(f"{directory} holds {f'only {len(series)}' if series else 'no'} patches")
+    if len(series) < (through or 0):
+        raise UserError(f"{form} holds only {len(series)} patches")
     return series[:through]
 
 

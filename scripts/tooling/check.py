@@ -204,11 +204,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--full", action="store_true", help="add the slow parts, and the suites' long tests"
     )
-    parser.add_argument(
-        "--source",
-        metavar=source.METAVAR,
-        help="as for ./configure (default: what the build directory has, or download 18)",
-    )
+    source.add_option(parser, "as for ./configure (default: as the build has, or download 18)")
     parser.add_argument(
         "--builddir",
         type=Path,
@@ -223,7 +219,6 @@ def _parser() -> argparse.ArgumentParser:
 def main() -> int:
     args = _parser().parse_intermixed_args()
     parts = select_parts(args.parts, args.full)
-    origin = None if args.source is None else source.validate(args.source)
     build = Build(args.builddir)
-    build.validate(Settings(source=origin))
-    return run_parts(parts, Session(build, origin, args.full))
+    build.validate(Settings(source=args.source))
+    return run_parts(parts, Session(build, args.source, args.full))

@@ -33,11 +33,7 @@ def _last_patch(text: str) -> int | str | None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="configure", description=__doc__, allow_abbrev=False)
-    parser.add_argument(
-        "--source",
-        metavar=source.METAVAR,
-        help="PostgreSQL 18 or master; it is copied, never modified (default: download 18)",
-    )
+    source.add_option(parser, "PostgreSQL 18 or master, which is only read (default: download 18)")
     parser.add_argument(
         "--builddir", type=Path, default=DEFAULT_BUILDDIR, metavar="DIR", help="default: build/"
     )
@@ -72,7 +68,7 @@ def main() -> None:
     if args.prefix and args.prefix.exists() and not args.prefix.is_dir():
         raise UserError(f"the prefix {args.prefix} is not a directory")
     settings = Settings(
-        source=None if args.source is None else source.validate(args.source),
+        source=args.source,
         prefix=str(args.prefix.resolve()) if args.prefix else None,
         debug=args.debug,
         options=dict(args.options),

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bench.reports import figures
+from bench.textfile import read_text
 from tooling.contents import Parts, listing, read_parts
 from tooling.errors import UserError
 from tooling.patch import Patch
@@ -26,14 +27,9 @@ _STAND_INS = {"BASE": "0" * 40, "BENCHMARK": "URL", "CHANGES": "", "DIFFSTAT": "
 
 def compose(project: Path, series: Sequence[Patch], through: str | None) -> str:
     """The letter, less the fields that only a posting knows. Fails unless it is fit to send."""
-    path, parts = project / COVER_LETTER, read_parts(project, series, through)
+    parts = read_parts(project, series, through)
     names, last = list(read_parts(project, series)), list(parts)[-1]
-    try:
-        text, *sections = _SECTION.split(path.read_text("utf-8"))
-    except FileNotFoundError as error:
-        raise UserError(f"{path} is missing; write a subject, a blank line, and a body") from error
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text") from error
+    text, *sections = _SECTION.split(read_text(project / COVER_LETTER))
     for scope, section in zip(sections[::2], sections[1::2]):
         text += section if last in _scope(scope, names) else ""
 

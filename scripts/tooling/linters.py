@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import re
+import subprocess
 from pathlib import Path
 
 from tooling.build import Build
@@ -11,12 +11,12 @@ from tooling.errors import UserError
 from tooling.layout import PROJECT
 from tooling.packages import ensure_packages
 from tooling.patch import touched
-from tooling.process import run, verdict
+from tooling.process import decode, run
 from tooling.venv import BENCHMARK_PACKAGES, ensure_venv
 
 # The checkers are pinned, so that a new release cannot fail code that has not changed.
 _PYTHON_TOOLS = ("ruff==0.8.4", "mypy==1.14.1", "pytest==8.3.4")
-_SHELL_SCRIPT = re.compile(rb"#!.*\b(ba|da)?sh\b")
+_SHELL_SCRIPTS = (".ci/run", "run-hashjoins.sh", "scripts/bench-frames", "scripts/figures")
 _MANUAL = "doc/src/sgml/postgres-full.xml"
 _INDENT = "src/tools/pg_bsd_indent/pg_bsd_indent"
 
@@ -37,17 +37,7 @@ def mypy() -> None:
 
 def shellcheck() -> None:
     ensure_packages(["shellcheck"])
-    run(["shellcheck", *shell_scripts(PROJECT)], cwd=PROJECT)
-
-
-def shell_scripts(project: Path) -> list[Path]:
-    """The project's own shell scripts, known by their first line."""
-    paths = [path for name in (".ci", "scripts", "tests") for path in (project / name).rglob("*")]
-    return sorted(
-        path.relative_to(project)
-        for path in [*project.iterdir(), *paths]
-        if path.is_file() and not path.is_symlink() and _has_shell_shebang(path)
-    )
+    run(["shellcheck", *_SHELL_SCRIPTS], cwd=PROJECT)
 
 
 def pgindent(build: Build) -> None:
@@ -55,13 +45,14 @@ def pgindent(build: Build) -> None:
     build.ninja(_INDENT)
     own = sorted(str(path) for top in ("scripts", "tests") for path in (PROJECT / top).rglob("*.c"))
     # Pgindent does not quote the program's path, so it has to be found through PATH.
-    env = {"PATH": os.pathsep.join([str((build.pg / _INDENT).parent), *os.get_exec_path()])}
+    path = os.pathsep.join([str((build.pg / _INDENT).parent), *os.get_exec_path()])
     options = ["--check", "--diff", "--indent=pg_bsd_indent"]
     typedefs = "--typedefs=src/tools/pgindent/typedefs.list"
-    command = ["perl", "src/tools/pgindent/pgindent", *options, typedefs]
+    command = ["env", f"PATH={path}", "perl", "src/tools/pgindent/pgindent", *options, typedefs]
 
     def complaints(tree: Path, name: str) -> list[str]:
-        lines = verdict([*command, name], cwd=tree, env=env)[1].splitlines()
+        result = subprocess.run([*command, name], cwd=tree, capture_output=True)
+        lines = decode(result.stdout + result.stderr).splitlines()
         return [line for line in lines if not line.startswith((" ", "@@", "---", "+++"))]
 
     for name in [*_series_files(build, ".c", ".h"), *own]:
@@ -87,11 +78,6 @@ def sgml(build: Build) -> None:
     if _MANUAL not in (build.pg / "build.ninja").read_text():
         build.ninja("reconfigure")
     build.ninja(_MANUAL)
-
-
-def _has_shell_shebang(path: Path) -> bool:
-    with path.open("rb") as file:
-        return bool(_SHELL_SCRIPT.match(file.readline()))
 
 
 def _series_files(build: Build, *suffixes: str) -> list[str]:

@@ -45,6 +45,12 @@ def read_patches(directory: Path) -> list[Patch]:
     return [read_patch(path) for path in sorted(directory.glob("*.patch"))]
 
 
+def read_series(directory: Path) -> list[Patch]:
+    if not (series := read_patches(directory)):
+        raise UserError(f"{directory} holds no patches")
+    return series
+
+
 def read_patch(path: Path) -> Patch:
     if not path.exists():
         raise UserError(f"{path} is a link to a missing file")

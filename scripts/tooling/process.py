@@ -77,14 +77,6 @@ def capture(command: Command, **options: Any) -> str:
     return decode(run(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options))
 
 
-def verdict(command: Command, **options: Any) -> tuple[int, str]:
-    """A command's status and all that it printed, whether or not it succeeded."""
-    with interrupt.cleanup_stack() as stack:
-        process = start(stack, command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
-        output = decode(process.communicate()[0])
-    return process.returncode, output
-
-
 def succeeds(command: Command, how: Callable[..., object] = capture, **options: Any) -> bool:
     try:
         how(command, **options)

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-from tooling import cover_letter, exported, source
+from tooling import cover_letter, exported, source, submit
 from tooling.contents import read_parts
 from tooling.context import read_context
 from tooling.errors import UserError, warn
 from tooling.layout import PATCHES_18, PROJECT, WORK_TREE
 from tooling.packages import ensure_packages
-from tooling.patch import read_patches
-from tooling.submit import resume, submit
+from tooling.patch import read_patches, read_series
 from tooling.worktree import WorkTree
 
 
@@ -28,7 +25,6 @@ def apply(project: Path, path: Path, origin: str | None) -> None:
             raise UserError(f"{path} exists; --source is only for a new work tree")
         _update(project, WorkTree(path), patches)
     else:
-        origin = None if origin is None else source.validate(origin)
         ensure_packages(["git", "bzip2"])
         path.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=path.parent, prefix=".fetch-") as scratch:
@@ -57,9 +53,7 @@ def check(project: Path, path: Path | None = None) -> None:
     """Fail unless the exported files agree with each other, and with any work tree."""
     ensure_packages(["git"])
     read_context(project)
-    series = read_patches(project / PATCHES_18)
-    if not series:
-        raise UserError(f"{PATCHES_18} holds no patches")
+    series = read_series(project / PATCHES_18)
     problems = [
         f"{patch.name} should be number {number:04}"
         for number, patch in enumerate(series, start=1)
@@ -100,64 +94,17 @@ def _count(patches: Sequence[object]) -> str:
     return "1 patch" if len(patches) == 1 else f"{len(patches)} patches"
 
 
-def _matching(pattern: str, expected: str) -> Callable[[str], str]:
-    def parse(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise argparse.ArgumentTypeError(f'"{text}" is not {expected}')
-        return text
-
-    return parse
-
-
-def _add_submit_arguments(command: argparse.ArgumentParser) -> None:
-    number = _matching(r"0*[1-9][0-9]{,3}", "a whole number from 1 to 9999")
-    sender = _matching(r"[^<>\n]+ <[^<>\s]+@[^<>\s]+>", 'of the form "NAME <ADDRESS>"')
-    url = _matching(r"\w+://\S+", "a URL")
-    add = command.add_argument
-    add("directory", type=Path, metavar="DIR", help="a git checkout of master; it is only read")
-    add("--through", metavar="PART", help="the last part to post (default: all of the series)")
-    add("-v", "--version", type=number, metavar="N", help="of the series (default: 1)")
-    add("-o", "--output", type=Path, metavar="DIR", help="new or empty (default: mail/[PART-]vN/)")
-    add("--base", metavar="REVISION", help="the commit to rebase onto (default: HEAD)")
-    add("--previous", type=Path, metavar="DIR", help="the patches mailed before, for a range-diff")
-    add("--from", type=sender, metavar="'NAME <ADDRESS>'", help="default: your git identity")
-    add("--benchmark-url", type=url, metavar="URL", help="default: this clone's origin")
-    add("--source", metavar=source.METAVAR, help="18, if a merge needs it (default: download it)")
-    add("--continue", action="store_true", help="after a conflict; DIR is the repository it left")
-    add("--allow-dropped", action="store_true", help="with --continue: accept a lost hunk")
-
-
-def _submit(options: dict[str, Any]) -> None:
-    directory, allow_dropped = options.pop("directory").resolve(), options.pop("allow_dropped")
-    resuming = options.pop("continue")
-    given = {name: value for name, value in options.items() if value is not None}
-    if resuming and given:
-        flag = min(given).replace("_", "-")
-        raise UserError(f"--continue keeps the options of the first run; omit --{flag}")
-    if resuming:
-        resume(PROJECT, directory, allow_dropped)
-    elif allow_dropped:
-        raise UserError("--allow-dropped needs --continue")
-    else:
-        sender, origin = given.pop("from", None), given.pop("source", None)
-        version = int(given.pop("version", 1))
-        submit(PROJECT, directory, version=version, sender=sender, origin=origin, **given)
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="scripts/series", description=__doc__)
-    add = parser.add_subparsers(dest="command", required=True).add_parser
-    commands = {
-        function.__name__: add(
-            function.__name__, help=function.__doc__, description=function.__doc__
-        )
-        for function in (apply, export, check, submit)
-    }
-    for name in ("apply", "export", "check"):
-        commands[name].add_argument("--tree", type=Path, metavar="DIR", help="default: work/")
-    purpose = "PostgreSQL 18, for a new work tree (default: download it)"
-    commands["apply"].add_argument("--source", metavar=source.METAVAR, help=purpose)
-    _add_submit_arguments(commands["submit"])
+    commands = parser.add_subparsers(dest="command", required=True)
+    for run in (apply, export, check, submit.submit):
+        command = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+        if run is submit.submit:
+            submit.add_arguments(command)
+        else:
+            command.add_argument("--tree", type=Path, metavar="DIR", help="default: work/")
+        if run is apply:
+            source.add_option(command, "PostgreSQL 18, for a new work tree (default: download it)")
     return parser
 
 
@@ -170,4 +117,4 @@ def main() -> None:
     elif args.command == "check":
         check(PROJECT, args.tree)
     else:
-        _submit({name: value for name, value in vars(args).items() if name != "command"})
+        submit.submit(PROJECT, args)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import re
 import shutil
 import tarfile
@@ -13,8 +14,6 @@ from tooling.download import default_tarball
 from tooling.errors import UserError
 from tooling.layout import PATCHES_18, PATCHES_MASTER
 from tooling.process import capture, run
-
-METAVAR = "DIR|TARBALL|GIT-URL"
 
 _GIT_URL = re.compile(r"(https?|git|ssh|file)://.+|[\w.-]+@[\w.-]+:.+")
 _TARBALL_NAME = re.compile(r".*\.(tar(\.\w+)?|tgz)")
@@ -48,7 +47,11 @@ def tree_version(tree: Path, origin: str | None = None) -> Version:
     return parse_version(top.read_text() if top.is_file() else "", origin or tree)
 
 
-def validate(source: str) -> str:
+def add_option(parser: argparse.ArgumentParser, purpose: str) -> None:
+    parser.add_argument("--source", type=_validate, metavar="DIR|TARBALL|GIT-URL", help=purpose)
+
+
+def _validate(source: str) -> str:
     """Check a --source value without fetching it; return it as an absolute path or a URL."""
     path = Path(source).resolve()
     if _GIT_URL.fullmatch(source):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import re
 import shlex
 import shutil
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -20,7 +22,7 @@ from tooling.errors import UserError, warn
 from tooling.git import git
 from tooling.layout import PATCHES_MASTER
 from tooling.mail import range_diff, read_mailed
-from tooling.patch import read_patches
+from tooling.patch import read_series
 from tooling.process import capture, encode
 from tooling.rebase import BASE, DONE, RERERE_CACHE, Conflict, Rebase
 
@@ -47,27 +49,54 @@ class _Request:
     previous: str | None
 
 
-def submit(
-    project: Path,
-    path: Path,
-    *,
-    version: int = 1,
-    base: str = "HEAD",
-    output: Path | None = None,
-    previous: Path | None = None,
-    through: str | None = None,
-    sender: str | None = None,
-    benchmark_url: str | None = None,
-    origin: str | None = None,
-) -> None:
+def _matching(pattern: str, expected: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise argparse.ArgumentTypeError(f'"{text}" is not {expected}')
+        return text
+
+    return parse
+
+
+def add_arguments(command: argparse.ArgumentParser) -> None:
+    number = _matching(r"0*[1-9][0-9]{,3}", "a whole number from 1 to 9999")
+    sender = _matching(r"[^<>\n]+ <[^<>\s]+@[^<>\s]+>", 'of the form "NAME <ADDRESS>"')
+    url = _matching(r"\w+://\S+", "a URL")
+    add = command.add_argument
+    add("directory", type=Path, metavar="DIR", help="a git checkout of master; it is only read")
+    add("--through", metavar="PART", help="the last part to post (default: all of the series)")
+    add("-v", "--version", type=number, metavar="N", help="of the series (default: 1)")
+    add("-o", "--output", type=Path, metavar="DIR", help="new or empty (default: mail/[PART-]vN/)")
+    add("--base", metavar="REVISION", help="the commit to rebase onto (default: HEAD)")
+    add("--previous", type=Path, metavar="DIR", help="the patches mailed before, for a range-diff")
+    add("--from", type=sender, metavar="'NAME <ADDRESS>'", help="default: your git identity")
+    add("--benchmark-url", type=url, metavar="URL", help="default: this clone's origin")
+    source.add_option(command, "18, if a merge needs it (default: download it)")
+    add("--continue", action="store_true", help="after a conflict; DIR is the repository it left")
+    add("--allow-dropped", action="store_true", help="with --continue: accept a lost hunk")
+
+
+def submit(project: Path, args: argparse.Namespace) -> None:
     """Rebase the series onto a checkout of master, and write what is mailed."""
-    if not (series := read_patches(project / PATCHES_MASTER)):
-        raise UserError(f"{PATCHES_MASTER} holds no patches")
-    parts = read_parts(project, series, through)
-    name = f"{through.lower()}-v{version}" if through else f"v{version}"
-    output = (output or project / _OUTPUT / name).resolve()
+    given = {name for name, value in vars(args).items() if value}
+    if "continue" not in given:
+        if args.allow_dropped:
+            raise UserError("--allow-dropped needs --continue")
+        _start(project, args.directory.resolve(), args)
+    elif extra := given - {"command", "directory", "continue", "allow_dropped"}:
+        flag = min(extra).replace("_", "-")
+        raise UserError(f"--continue keeps the options of the first run; omit --{flag}")
+    else:
+        _resume(project, args.directory.resolve(), args.allow_dropped)
+
+
+def _start(project: Path, path: Path, args: argparse.Namespace) -> None:
+    series, version = read_series(project / PATCHES_MASTER), int(args.version or 1)
+    parts = read_parts(project, series, args.through)
+    name = f"{args.through.lower()}-v{version}" if args.through else f"v{version}"
+    output = (args.output or project / _OUTPUT / name).resolve()
     kept = Path(f"{output}.rebase")
-    checkout = Checkout(path, base)
+    checkout = Checkout(path, "HEAD" if args.base is None else args.base)
     checkout.require_unpatched(series)
     if checkout.contains(output):
         raise UserError(f"{output} is inside the checkout; name another directory with --output")
@@ -77,19 +106,19 @@ def submit(
             [_continue_command(kept)],
         )
     letter = cover_letter.fill(
-        cover_letter.compose(project, series, through),
+        cover_letter.compose(project, series, args.through),
         BASE=checkout.commit,
-        BENCHMARK=benchmark_url or _public_remote(project) or BLANK.format("--benchmark-url"),
+        BENCHMARK=args.benchmark_url or _public_remote(project) or BLANK.format("--benchmark-url"),
         CHANGES=f"Changes since v{version - 1}:\n{BLANK.format('CHANGES')}" if version > 1 else "",
     )
     request = _Request(
         version=version,
         count=sum(map(len, parts.values())),
         letter=letter,
-        sender=sender or _identity(path),
-        origin=None if origin is None else source.validate(origin),
+        sender=vars(args)["from"] or _identity(path),
+        origin=args.source,
         output=str(output),
-        previous=str(previous.resolve()) if previous else None,
+        previous=str(args.previous.resolve()) if args.previous else None,
     )
     _validate(request)
 
@@ -106,7 +135,7 @@ def submit(
         _finish(request, repository, kept)
 
 
-def resume(project: Path, path: Path, allow_dropped: bool) -> None:
+def _resume(project: Path, path: Path, allow_dropped: bool) -> None:
     """Go on in the scratch repository that a conflict left, and remove it when done."""
     if not (path / _REQUEST).is_file():
         raise UserError(

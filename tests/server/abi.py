@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +12,7 @@ from tooling.build import Build
 from tooling.errors import UserError
 from tooling.packages import ensure_packages
 from tooling.patch import touched
-from tooling.process import run, verdict
+from tooling.process import run
 
 _INCLUDE = Path("src/include")
 _BROKEN = re.compile(r"^Unreachable types summary:.* [1-9]\d* (removed|changed)", re.MULTILINE)
@@ -39,7 +40,8 @@ def compare(headers: Sequence[Path], before: Path, after: Path, generated: Path)
         for include, library in zip((before, after), libraries):
             options = ["-g", "-fno-eliminate-unused-debug-types", "-shared", "-D_GNU_SOURCE"]
             run(["cc", *options, f"-I{include}", f"-I{generated}", source, "-o", library])
-        status, report = verdict(["abidiff", "--non-reachable-types", *libraries])
+        command = ["abidiff", "--non-reachable-types", *map(str, libraries)]
+        result = subprocess.run(command, capture_output=True, text=True)
     # Its status is a set of bits.  The lowest is for failure; the others include added types.
-    if status & 1 or _BROKEN.search(report):
-        raise UserError(f"abidiff objects:\n{report}")
+    if result.returncode & 1 or _BROKEN.search(result.stdout):
+        raise UserError(f"abidiff objects:\n{result.stdout}{result.stderr}")

@@ -1,7 +1,6 @@
 """How scripts/check chooses its parts and reports on them."""
 
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -9,7 +8,6 @@ from fake_project import BUFFILE, MODULE, edit, write
 from tooling.check import Session, select_parts
 from tooling.coverage import judge
 from tooling.errors import UserError
-from tooling.linters import shell_scripts
 
 CHECK = "scripts/check"
 
@@ -52,11 +50,6 @@ def test_make_part_runs_each_suite_unprivileged(project, pg18):
     write(pg18, {MODULE.replace("meson.build", "Makefile"): recipe})
     (pg18 / "configure").chmod(0o755)
     assert "tempfile_large" in project.run(CHECK, "--source", pg18, "--full", "make")
-
-
-def test_shell_scripts_are_found_by_their_first_line(tmp_path):
-    write(tmp_path, {".ci/run": "#!/bin/bash\n", "a.sh": "#!/bin/sh\n", "b": "#!/bin/python3\n"})
-    assert shell_scripts(tmp_path) == [Path(".ci/run"), Path("a.sh")]
 
 
 def test_coverage_counts_only_lines_that_the_series_adds(tmp_path, capfd):

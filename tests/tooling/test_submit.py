@@ -311,7 +311,7 @@ def test_bad_input_is_named_and_nothing_is_written(project, master, pg18, scratc
     ]:
         assert complaint in project.fail(*SUBMIT, *arguments)
     (project.root / LETTER).unlink()
-    assert f"{LETTER} is missing" in project.fail(*SUBMIT, master)
+    assert f"{LETTER}: No such file" in project.fail(*SUBMIT, master)
     assert not (project.root / "mail").exists() and not (master / "mail").exists()
 
 
