@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,7 +42,7 @@ def _cases(options: Options) -> list[Case]:
 def _benchmark(options: Options) -> None:
     from bench.running import benchmark  # Its libraries are not there until the environment is.
 
-    directory = options.output or output.default_directory()
+    directory = options.output or Path("results", time.strftime("%Y%m%d-%H%M%S"))
     output.check_free(directory, [output.RESULTS, output.RECORD, output.TABLE, output.CHART])
     parts = [(part, _cases(part)) for part in options.parts()]
     if not options.server:

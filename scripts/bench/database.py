@@ -11,8 +11,6 @@ Row = tuple[Any, ...]
 Connection = psycopg.Connection[Row]
 DatabaseError = psycopg.Error
 
-SETTING = "temp_file_compression"
-
 
 def connect(conninfo: str) -> Connection:
     return psycopg.connect(

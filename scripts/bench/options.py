@@ -9,7 +9,7 @@ import re
 import shlex
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,16 +18,11 @@ from bench.reports.results import METHODS
 
 PROGRAM = "run-hashjoins.sh"
 
-_PAIRED_SECONDS = 4
 _MIN_MEMORY_CAP = 200 * units.MB
 _MIN_FRACTION = 0.01
 
 _THREAD_GRID = {"duplicates": [1, 10, 100, 1000], "connections": [1, 4, 8]}
-_PRESETS: dict[str, dict[str, Any]] = {
-    "quick": {**_THREAD_GRID, "rows": [500_000], "runs": 3},
-    "thread": {**_THREAD_GRID, "rows": [100_000_000], "runs": 3},
-}
-_OTHER_WORKLOADS = {"rows": None, "duplicates": [1, 1000], "connections": [1], "runs": 3}
+_PRESET_ROWS = {"quick": 500_000, "thread": 100_000_000}
 
 _LIMITS = ("drop_caches", "memory_cap", "hold_memory", "disk_cap", "neighbour")
 _DATA = ("preset", "workloads", "rows", "duplicates", "tpch_scale", "real_scale")
@@ -44,33 +39,35 @@ _Item = TypeVar("_Item")
 
 @dataclass(frozen=True)
 class Options:
-    workloads: Sequence[str]
-    rows: Sequence[int] | None
-    duplicates: Sequence[int]
-    connections: Sequence[int]
-    methods: Sequence[str] | None
-    runs: int
-    paired: bool
-    seconds: float
-    tpch_scale: float
-    real_scale: int
-    work_mem_kb: int | None
-    settings: Sequence[tuple[str, str]]
-    builds: Sequence[tuple[str | None, Path]]
-    """Each with its label."""
-    output: Path | None
+    """The defaults are those without a preset."""
+
     work_dir: Path
     temp_dir: Path
-    drop_caches: bool
-    memory_cap: int | None
-    hold_memory: bool
-    disk_cap: int | None
-    neighbour: tuple[int, int] | None
-    server: str | None
-    queries: Path | None
-    ignore_answers: bool
-    report: Path | None
+    builds: Sequence[tuple[str | None, Path]]
+    """Each with its label."""
+    work_mem_kb: int | None
+    settings: Sequence[tuple[str, str]]
     is_default: bool
+    workloads: Sequence[str] = field(default_factory=lambda: ["hashjoin"])
+    rows: Sequence[int] | None = None
+    duplicates: Sequence[int] = field(default_factory=lambda: [1, 1000])
+    connections: Sequence[int] = field(default_factory=lambda: [1])
+    methods: Sequence[str] | None = None
+    runs: int = 3
+    paired: bool = False
+    seconds: float = 4
+    tpch_scale: float = 1.0
+    real_scale: int = 1
+    output: Path | None = None
+    drop_caches: bool = False
+    memory_cap: int | None = None
+    hold_memory: bool = False
+    disk_cap: int | None = None
+    neighbour: tuple[int, int] | None = None
+    server: str | None = None
+    queries: Path | None = None
+    ignore_answers: bool = False
+    report: Path | None = None
 
     def parts(self) -> list[Options]:
         """The default run adds a short paired table on real data to the grid."""
@@ -195,8 +192,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--methods", type=_list_of(_method), metavar="M,...", help="(all that the server has)")
     add("--runs", type=units.parse_count, metavar="N", help="timed runs of each method (3)")
     add("--paired", action="store_true", help="compare CPU time to 2%%, all methods on one CPU")
-    add("--seconds", type=_fraction, metavar="S", help=f"of each paired run ({_PAIRED_SECONDS})")
-    add("--preset", choices=_PRESETS, help="the default grid alone, or the thread's 100M rows")
+    add("--seconds", type=_fraction, metavar="S", help="of each paired run (4)")
+    add("--preset", choices=_PRESET_ROWS, help="the default grid alone, or that with 100M rows")
     add("--tpch-scale", type=_fraction, metavar="SF", help="TPC-H's scale factor (1)")
     add("--real-scale", type=units.parse_count, metavar="N", help="copies of the real tables (1)")
     add("--work-mem", type=units.parse_work_mem, metavar="SIZE", help="(4MB, or --server's own)")
@@ -271,27 +268,17 @@ def parse(arguments: Sequence[str]) -> Options:
     if conflict := _conflict(given):
         parser.error(conflict)
 
+    is_default = given.keys() <= {*_PLACES, "output", "methods", "runs"}
     is_thread = "server" not in given and given.get("workloads", ["hashjoin"]) == ["hashjoin"]
-    preset = given.get("preset", "quick" if is_thread else None)
-    work_dir = given.get("work_dir", Path(os.environ.get("TMPDIR") or "/var/tmp"))
-    values = {
-        **parsed,
-        **(_PRESETS[preset] if preset else _OTHER_WORKLOADS),
-        "workloads": ["hashjoin"],
-        "seconds": _PAIRED_SECONDS,
-        "tpch_scale": 1.0,
-        "real_scale": 1,
-        "work_mem": None if "server" in given else 4096,
-        "set": [],
-        "work_dir": work_dir,
-        "temp_dir": work_dir,
-        **({"connections": [1], "runs": 3} if "paired" in given else {}),
-        **given,
-    }
-    del values["preset"]
-    builds = values.pop("bindir") or []
+    if "paired" in given:
+        given["connections"] = [1]
+    if preset := given.pop("preset", "quick" if is_thread else None):
+        given = {**_THREAD_GRID, "rows": [_PRESET_ROWS[preset]], **given}
+    work_dir = given.setdefault("work_dir", Path(os.environ.get("TMPDIR") or "/var/tmp"))
+    given.setdefault("temp_dir", work_dir)
+    given["work_mem_kb"] = given.pop("work_mem", None if "server" in given else 4096)
+    given["settings"] = given.pop("set", [])
+    builds = given.pop("bindir", [])
     if len(builds) > 1:
         builds = [(label or f"#{n}", path) for n, (label, path) in enumerate(builds, start=1)]
-    is_default = given.keys() <= {*_PLACES, "output", "methods", "runs"}
-    values.update(work_mem_kb=values.pop("work_mem"), settings=values.pop("set"), builds=builds)
-    return Options(is_default=is_default, **values)
+    return Options(is_default=is_default, builds=builds, **given)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
-
-from bench.units import format_duration
+from datetime import timedelta
 
 
 class Progress:
@@ -24,7 +23,7 @@ class Progress:
         self._left = max(0.0, self._left - work)
         seconds_left = (time.monotonic() - self._started) * self._left / self._done
         percent = 100 * self._done / (self._done + self._left)
-        say(f"[{percent:3.0f}%, {format_duration(seconds_left)} left] {message}")
+        say(f"[{percent:3.0f}%, {timedelta(seconds=round(seconds_left))} left] {message}")
 
 
 def say(message: str) -> None:

@@ -58,13 +58,6 @@ def format_size(size: float) -> str:
     return f"{size / 1000:.0f} kB"
 
 
-def format_duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60}h{minutes % 60:02}m"
-    return f"{minutes}m{rest:02}s"
-
-
 def three_digits(value: float) -> str:
     """Round to about three digits, without an exponent."""
     decimals = 0 if value >= 100 else 1 if value >= 10 else 2 if value >= 0.095 else 3

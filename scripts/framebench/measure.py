@@ -11,6 +11,7 @@ from bench import database
 from bench.database import Connection
 from bench.workloads import tpch
 from tooling.errors import UserError
+from tooling.setting import SETTING
 
 CODECS = ("lz4", "zstd")
 _PASSES = 5
@@ -84,7 +85,7 @@ def measure(connection: Connection, name: str, query: str) -> dict[str, Figures]
     passes: dict[str, list[Figures]] = {}
     for _ in range(_PASSES):
         for codec in CODECS:
-            database.configure(connection, {database.SETTING: codec})
+            database.configure(connection, {SETTING: codec})
             for plain in (True, False):
                 figures = _figures(connection, path == "sort", plain)
                 passes.setdefault(f"plain {codec}" if plain else codec, []).append(figures)

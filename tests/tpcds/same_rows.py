@@ -12,6 +12,7 @@ import pytest
 
 from bench import database
 from tooling.cluster import Cluster, scratch_directory
+from tooling.setting import SETTING
 
 SCALE = 0.05
 QUERIES = range(1, 100)
@@ -75,7 +76,7 @@ def run(server, query, method, limit_kb=-1):
     def note(notice):
         sizes.extend(re.findall(r"^temporary file: .* size (\d+)", notice.message_primary))
 
-    database.configure(server, {database.SETTING: method, "temp_file_limit": str(limit_kb)})
+    database.configure(server, {SETTING: method, "temp_file_limit": str(limit_kb)})
     server.add_notice_handler(note)
     try:
         return server.execute(query).fetchall(), sum(map(int, sizes))

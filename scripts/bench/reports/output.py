@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from pathlib import Path
 
 from bench.reports import tables
@@ -17,19 +16,19 @@ TABLE = "table.txt"
 CHART = "chart.png"
 
 
-def default_directory() -> Path:
-    return Path("results", f"{datetime.now():%Y%m%d-%H%M%S}")
-
-
 def check_free(directory: Path, names: Iterable[str]) -> None:
     for name in names:
         if os.path.lexists(directory / name):
             raise UserError(f"{directory / name} exists already; give another --output")
     existing = next(path for path in (directory, *directory.absolute().parents) if path.exists())
-    if not existing.is_dir():
-        raise UserError(f"--output: {existing} is not a directory")
-    if not os.access(existing, os.W_OK | os.X_OK):
-        raise UserError(f"--output: {existing} is not writable")
+    check_writable(existing, "--output")
+
+
+def check_writable(directory: Path, option: str) -> None:
+    if not directory.is_dir():
+        raise UserError(f"{option}: {directory} is not a directory")
+    if not os.access(directory, os.W_OK | os.X_OK):
+        raise UserError(f"{option}: {directory} is not writable")
 
 
 def write_report(directory: Path, results: Sequence[Result]) -> None:

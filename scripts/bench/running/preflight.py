@@ -6,11 +6,11 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 from bench import limits
 from bench.limits import neighbour
 from bench.options import Options
+from bench.reports.output import check_writable
 from bench.reports.results import METHODS
 from bench.units import MB, format_size
 from bench.workloads.model import Case
@@ -33,19 +33,12 @@ def check(options: Options, cases: Sequence[Case]) -> None:
         for program in ("postgres", "initdb"):
             if not os.access(bindir / program, os.X_OK):
                 raise UserError(f"--bindir: there is no program {program} in {bindir}")
-    _check_directory(options.work_dir, "--work-dir")
-    _check_directory(options.temp_dir, "--temp-dir")
+    for option, directory in (("--work-dir", options.work_dir), ("--temp-dir", options.temp_dir)):
+        check_writable(directory, option)
+        if not is_reachable(directory.resolve()):
+            raise UserError(f"{option}: the server runs unprivileged and cannot enter {directory}")
     _check_space(options, cases)
     limits.check_possible(options)
-
-
-def _check_directory(directory: Path, option: str) -> None:
-    if not directory.is_dir():
-        raise UserError(f"{option}: {directory} is not a directory")
-    if not os.access(directory, os.W_OK | os.X_OK):
-        raise UserError(f"{option}: {directory} is not writable")
-    if not is_reachable(directory.resolve()):
-        raise UserError(f"{option}: the server does not run as root, and cannot enter {directory}")
 
 
 def _check_space(options: Options, cases: Sequence[Case]) -> None:

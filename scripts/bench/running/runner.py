@@ -18,6 +18,7 @@ from bench.running.server import Server
 from bench.units import MB, format_size, format_work_mem
 from bench.workloads.model import SERIAL, Case, Dataset
 from tooling.errors import UserError
+from tooling.setting import SETTING
 
 # For the estimate of the time left: a query works through about this much of a
 # table in a second, and loading takes as long as a few queries.
@@ -41,7 +42,7 @@ def choose_arms(servers: Sequence[Server], wanted: Sequence[str] | None) -> list
     offered = list(dict.fromkeys(method for server in servers for method in server.methods))
     if not offered and list(wanted or ()) != [BASELINE]:
         raise UserError(
-            f"this server has no setting {database.SETTING}: it was built without the patches. "
+            f"this server has no setting {SETTING}: it was built without the patches. "
             f"Only --methods {BASELINE} can run on it"
         )
     for method in wanted or ():
@@ -117,7 +118,7 @@ class Runner:
             settings["work_mem"] = settings["maintenance_work_mem"] = format_work_mem(kilobytes)
         settings.update(self._options.settings)
         if arm.server.methods:
-            settings[database.SETTING] = BASELINE if arm.method == CONTROL else arm.method
+            settings[SETTING] = BASELINE if arm.method == CONTROL else arm.method
         return settings
 
     def _plan(self, cases: Sequence[Case]) -> None:

@@ -15,8 +15,9 @@ from psycopg.conninfo import conninfo_to_dict
 from bench import database, procfs
 from bench.reports.results import fingerprint
 from bench.workloads.model import Dataset
-from tooling import process
+from tooling import process, unprivileged
 from tooling.errors import UserError
+from tooling.setting import SETTING
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Server:
         state = "SELECT (pg_postmaster_start_time(), pg_conf_load_time(), current_database())::text"
         self.build_id = fingerprint(self.ask(state))
         values = "SELECT ARRAY(SELECT unnest(enumvals) FROM pg_settings WHERE name = %s)"
-        self.methods: list[str] = self.ask(values, database.SETTING)
+        self.methods: list[str] = self.ask(values, SETTING)
         """Empty if it lacks the patches."""
 
     def _shares_our_processes(self) -> bool:
@@ -74,7 +75,9 @@ class Server:
         query = "SELECT temp_bytes FROM pg_stat_database WHERE datname = current_database()"
         return int(self.ask(query))
 
-    def pin(self, pid: int, cpu: int, **identity: Any) -> None:
+    def pin(self, pid: int, cpu: int) -> None:
+        # In a container, even root may not move another user's process.
+        identity = {} if self.read_only else unprivileged.identity()
         command = ["taskset", "--cpu-list", "--pid", str(cpu), str(pid)]
         if not (self.is_local and process.succeeds(command, **identity)):
             raise UserError(

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
-from typing import Any
 
 from bench import database, procfs
 from bench.limits import Limits
@@ -13,7 +12,7 @@ from bench.options import Options
 from bench.reports.results import fingerprint
 from bench.running.server import Server, Usage
 from bench.workloads.model import Case, Dataset
-from tooling import process, unprivileged
+from tooling import process
 from tooling.cluster import Cluster, scratch_directory
 
 
@@ -72,10 +71,6 @@ class ThrowawayServer(Server):
         self.spill_directories = (temp_directory, cluster.data / "pg_replslot")
         super().__init__(stack, cluster.conninfo)
         self.build_id = fingerprint((bindir / "postgres").read_bytes())
-
-    def pin(self, pid: int, cpu: int, **identity: Any) -> None:
-        # In a container, even root may not move another user's process.
-        super().pin(pid, cpu, **unprivileged.identity())
 
     def load(self, dataset: Dataset, settings: Mapping[str, str]) -> int | None:
         with database.connect(self.conninfo) as connection:

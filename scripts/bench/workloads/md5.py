@@ -4,14 +4,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from bench.workloads import evidence, forms
 from bench.workloads.forms import query
-from bench.workloads.model import Case, Dataset, Workload
-
-if TYPE_CHECKING:
-    from bench.database import Connection
+from bench.workloads.model import Case, Connection, Dataset, Workload
 
 _SUMS = "count(*), sum(id), sum(hashtext(val))"
 _BOTH = "sum(hashtext(a.val)), sum(hashtext(b.val))"

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, ClassVar
 from bench.workloads.evidence import Spill
 
 if TYPE_CHECKING:
-    from bench.database import Connection
+    from bench.database import Connection as Connection
+else:
+    Connection = object  # Workloads are listed before psycopg is installed.
 
 SERIAL = {"max_parallel_workers_per_gather": "0", "max_parallel_maintenance_workers": "0"}
 

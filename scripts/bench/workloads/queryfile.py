@@ -30,9 +30,7 @@ _TOKEN = re.compile(
 
 
 class _BadSqlError(Exception):
-    def __init__(self, offset: int, problem: str) -> None:
-        super().__init__(problem)
-        self.offset = offset
+    """Its arguments are an offset, and what is wrong there."""
 
 
 def read_queries(path: Path) -> dict[str, str]:
@@ -41,8 +39,9 @@ def read_queries(path: Path) -> dict[str, str]:
     try:
         queries = _split(text)
     except _BadSqlError as error:
-        line = text.count("\n", 0, error.offset) + 1
-        raise UserError(f"{path}, line {line}: {error}") from error
+        offset, problem = error.args
+        line = text.count("\n", 0, offset) + 1
+        raise UserError(f"{path}, line {line}: {problem}") from error
     if not queries:
         raise UserError(f"{path} holds no query")
     return queries

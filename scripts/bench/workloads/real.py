@@ -5,15 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bench.units import MB
 from bench.workloads import evidence, forms, public_data
 from bench.workloads.forms import query
-from bench.workloads.model import Case, Dataset
-
-if TYPE_CHECKING:
-    from bench.database import Connection
+from bench.workloads.model import Case, Connection, Dataset
 
 
 @dataclass(frozen=True)

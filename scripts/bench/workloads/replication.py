@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from bench.workloads import evidence, real
-from bench.workloads.model import Case, Dataset, Workload
-
-if TYPE_CHECKING:
-    from bench.database import Connection
+from bench.workloads.model import Case, Connection, Dataset, Workload
 
 # A slot serves one session at a time, so each works on a copy of "origin".  The result
 # stays in memory, so that only decoding spills.

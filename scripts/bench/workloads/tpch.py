@@ -8,18 +8,14 @@ from __future__ import annotations
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bench.units import GB
 from bench.workloads import forms
-from bench.workloads.model import Case, Dataset
+from bench.workloads.model import Case, Connection, Dataset
 from bench.workloads.queryfile import read_queries
 from tooling import interrupt, process
 from tooling.errors import UserError
 from tooling.venv import ensure_venv
-
-if TYPE_CHECKING:
-    from bench.database import Connection
 
 _TABLES = {
     "region": "r_regionkey int, r_name char(25), r_comment varchar(152)",

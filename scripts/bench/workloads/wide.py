@@ -4,14 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from bench.units import MB
 from bench.workloads import forms
-from bench.workloads.model import Case, Dataset
-
-if TYPE_CHECKING:
-    from bench.database import Connection
+from bench.workloads.model import Case, Connection, Dataset
 
 # A table stores this many bytes for each row asked for.
 _BYTES_PER_ROW = 200
