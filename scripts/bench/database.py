@@ -1,7 +1,5 @@
 """Connections to a server."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

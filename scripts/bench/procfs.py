@@ -1,7 +1,5 @@
 """Read Linux's accounts of processes and memory."""
 
-from __future__ import annotations
-
 import os
 import time
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Say what has just finished, and how long the rest will take."""
 
-from __future__ import annotations
-
 import sys
 import time
 from datetime import timedelta

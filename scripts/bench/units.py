@@ -1,7 +1,5 @@
 """Numbers as users type and read them.  Sizes are decimal, except work_mem."""
 
-from __future__ import annotations
-
 import re
 from argparse import ArgumentTypeError
 from decimal import Decimal

@@ -1,7 +1,5 @@
 """The entry point: build the module, start a throwaway server, measure each shape."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import shlex

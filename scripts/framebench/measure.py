@@ -1,7 +1,5 @@
 """Make a shape's rows spill, and pass the files through the frame code."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The frame benchmark's result, as plain text."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from statistics import geometric_mean
 

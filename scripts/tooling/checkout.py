@@ -1,7 +1,5 @@
 """The user's checkout of PostgreSQL master, which is only ever read."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Hunks with less context than git's three lines, as patches/context asks."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """How many of the lines of C that the series adds, tests aside, its suites execute."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from pathlib import Path

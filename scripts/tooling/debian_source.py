@@ -1,7 +1,5 @@
 """Adding the series to Debian's source package."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Sequence
 from email.utils import formatdate

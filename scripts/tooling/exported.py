@@ -4,8 +4,6 @@ They are patches/18/, patches/*.patch, a copy of each file that the series adds,
 and the list in README.patchset.
 """
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The linters, for the project's scripts and for the code in the series."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 from pathlib import Path

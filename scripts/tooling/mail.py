@@ -1,7 +1,5 @@
 """Mailed patches, and commits of them that do without the tree that they were made on."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path

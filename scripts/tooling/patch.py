@@ -1,7 +1,5 @@
 """A patch: a mail, and a diff for each file. Git checks, applies and counts the diffs."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Keeping a patched copy of a pristine tree up to date, touching only what changes."""
 
-from __future__ import annotations
-
 import filecmp
 import hashlib
 from collections.abc import Mapping, Sequence

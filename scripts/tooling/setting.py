@@ -5,8 +5,6 @@ The entry for master is derived from the one for 18, so the two cannot drift.
 In postgresql.conf.sample master aligns with spaces, so only headings are the same.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

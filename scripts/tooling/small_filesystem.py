@@ -1,7 +1,5 @@
 """A file system small enough for the tests to fill."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Each patch builds and passes its tests with only those before it."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from tooling import suites

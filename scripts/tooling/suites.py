@@ -1,7 +1,5 @@
 """Running PostgreSQL's test suites on a compiled build, never as root."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

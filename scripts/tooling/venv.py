@@ -1,7 +1,5 @@
 """Private virtual environments for the Python programs that the scripts need."""
 
-from __future__ import annotations
-
 import fcntl
 import importlib.util
 import os

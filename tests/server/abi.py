@@ -1,7 +1,5 @@
 """The structs in stock PostgreSQL's installed headers keep their layout."""
 
-from __future__ import annotations
-
 import re
 import subprocess
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Either server starts on the files of replication that the other one left in a crash."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from scripted_cluster import ScriptedCluster

@@ -1,7 +1,5 @@
 """A cluster made by stock PostgreSQL works on the patched server, and on stock again."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from scripted_cluster import ScriptedCluster

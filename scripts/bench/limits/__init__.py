@@ -1,7 +1,5 @@
 """The conditions that a run's servers share: a disk, memory, and a neighbour."""
 
-from __future__ import annotations
-
 import os
 import time
 from contextlib import AbstractContextManager, ExitStack, nullcontext

@@ -1,7 +1,5 @@
 """The file system that temporary files are on."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Cap memory without cgroups, by having a process occupy the rest of it."""
 
-from __future__ import annotations
-
 import signal
 import subprocess
 import sys

@@ -4,8 +4,6 @@ For each line on standard input it grows or shrinks until MemAvailable is at
 that number, and answers with MemAvailable.  It ends when standard input does.
 """
 
-from __future__ import annotations
-
 import mmap
 import sys
 from pathlib import Path

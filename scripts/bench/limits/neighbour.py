@@ -1,7 +1,5 @@
 """Another user of the disk, who is busy for part of each timed run."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Iterator

@@ -5,8 +5,6 @@
 Only the top layer keeps data in the page cache, as on a real disk.
 """
 
-from __future__ import annotations
-
 import math
 import shutil
 import time

@@ -1,7 +1,5 @@
 """Cap the server alone, in a transient systemd scope."""
 
-from __future__ import annotations
-
 import os
 import pwd
 import secrets

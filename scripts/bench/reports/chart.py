@@ -1,7 +1,5 @@
 """Draw results as bars, with a panel for each measure."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Sequence
 from typing import Any

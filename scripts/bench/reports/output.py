@@ -1,7 +1,5 @@
 """The directory of a run's results, in which no file is ever overwritten."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Write all that the documentation draws from doc/results/*.csv."""
 
-from __future__ import annotations
-
 import argparse
 import re
 from pathlib import Path

@@ -3,8 +3,6 @@
 It is meant to be published, so it holds no path, host name or connection string.
 """
 
-from __future__ import annotations
-
 import os
 import platform
 import re

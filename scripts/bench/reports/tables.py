@@ -1,7 +1,5 @@
 """Plain-text tables, narrow enough for a mail."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from statistics import geometric_mean

@@ -1,7 +1,5 @@
 """Refuse, before anything is built or loaded, a run that this machine cannot finish."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections import Counter

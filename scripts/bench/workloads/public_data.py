@@ -1,7 +1,5 @@
 """Download public data and turn it into rows.  doc/benchmarking.md credits the sources."""
 
-from __future__ import annotations
-
 import csv
 import gzip
 import html

@@ -4,8 +4,6 @@ Splitting is a convenience, not the safeguard: the server gets each query as a
 subquery, by a protocol that admits one statement, in a read-only transaction.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import Path

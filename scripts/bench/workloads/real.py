@@ -1,7 +1,5 @@
 """Workloads on public data: narrow rows with NULLs, prose, and wide rows with jsonb."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path

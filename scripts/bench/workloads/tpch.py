@@ -3,8 +3,6 @@
 The figures are derived from TPC-H; they are not TPC-H results.
 """
 
-from __future__ import annotations
-
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Generated wide values: repetitive text, and random bytes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 
