@@ -1,7 +1,5 @@
 """Connections to a server."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,8 +8,6 @@ import psycopg
 Row = tuple[Any, ...]
 Connection = psycopg.Connection[Row]
 DatabaseError = psycopg.Error
-
-SETTING = "temp_file_compression"
 
 
 def connect(conninfo: str) -> Connection:

@@ -1,7 +1,5 @@
 """Numbers as users type and read them.  Sizes are decimal, except work_mem."""
 
-from __future__ import annotations
-
 import re
 from argparse import ArgumentTypeError
 from decimal import Decimal
@@ -56,13 +54,6 @@ def format_size(size: float) -> str:
         if size >= unit:
             return f"{three_digits(size / unit)} {name}"
     return f"{size / 1000:.0f} kB"
-
-
-def format_duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60}h{minutes % 60:02}m"
-    return f"{minutes}m{rest:02}s"
 
 
 def three_digits(value: float) -> str:

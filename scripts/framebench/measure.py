@@ -1,7 +1,5 @@
 """Make a shape's rows spill, and pass the files through the frame code."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +9,7 @@ from bench import database
 from bench.database import Connection
 from bench.workloads import tpch
 from tooling.errors import UserError
+from tooling.setting import SETTING
 
 CODECS = ("lz4", "zstd")
 _PASSES = 5
@@ -84,7 +83,7 @@ def measure(connection: Connection, name: str, query: str) -> dict[str, Figures]
     passes: dict[str, list[Figures]] = {}
     for _ in range(_PASSES):
         for codec in CODECS:
-            database.configure(connection, {database.SETTING: codec})
+            database.configure(connection, {SETTING: codec})
             for plain in (True, False):
                 figures = _figures(connection, path == "sort", plain)
                 passes.setdefault(f"plain {codec}" if plain else codec, []).append(figures)

@@ -1,7 +1,5 @@
 """A patch: a mail, and a diff for each file. Git checks, applies and counts the diffs."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
@@ -43,6 +41,12 @@ class Patch:
 
 def read_patches(directory: Path) -> list[Patch]:
     return [read_patch(path) for path in sorted(directory.glob("*.patch"))]
+
+
+def read_series(directory: Path) -> list[Patch]:
+    if not (series := read_patches(directory)):
+        raise UserError(f"{directory} holds no patches")
+    return series
 
 
 def read_patch(path: Path) -> Patch:

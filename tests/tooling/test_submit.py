@@ -7,6 +7,9 @@ import shutil
 import pytest
 
 from fake_project import BUFFILE, FRAME, SAMPLE, commit, edit, git, make_postgres, write
+from tooling.layout import PATCHES_MASTER, PROJECT
+from tooling.patch import read_patches, split_hunks
+from tooling.rebase import dropped
 from tooling.setting import GUC_PARAMETERS
 
 SUBMIT = ("scripts/series", "submit")
@@ -223,6 +226,17 @@ def test_dropped_change_is_refused(project, master, pg18, v1, kept):
     assert "has lost these changes" in project.fail(*SUBMIT, master, "-v2", "--source", pg18)
 
 
+@pytest.mark.parametrize("patch", read_patches(PROJECT / PATCHES_MASTER), ids=lambda p: p.name[:4])
+def test_any_dropped_hunk_of_the_real_series_is_noticed(patch):
+    """Many of them have lines that other hunks of the same patch have too."""
+    assert not list(dropped(patch, patch.diffs))
+    for name, diff in patch.diffs.items():
+        for hunk in split_hunks(diff)[1:]:
+            if re.search(r"(?m)^[-+].*\w", hunk):
+                lost = list(dropped(patch, {**patch.diffs, name: diff.replace(hunk, "")}))
+                assert lost and all(each.startswith(name) for each in lost), hunk
+
+
 def test_adapted_change_is_not_taken_for_dropped(project, master, pg18, kept):
     change(master, BUFFILE, "line 16", "line sixteen")
     project.fail(*SUBMIT, master, "--source", pg18)
@@ -297,7 +311,7 @@ def test_bad_input_is_named_and_nothing_is_written(project, master, pg18, scratc
     ]:
         assert complaint in project.fail(*SUBMIT, *arguments)
     (project.root / LETTER).unlink()
-    assert f"{LETTER} is missing" in project.fail(*SUBMIT, master)
+    assert f"{LETTER}: No such file" in project.fail(*SUBMIT, master)
     assert not (project.root / "mail").exists() and not (master / "mail").exists()
 
 
