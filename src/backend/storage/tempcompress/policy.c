@@ -40,12 +40,13 @@
 #define LOW_PRICE		1.0
 
 /*
- * Writes drain in the background, so no wait warns us that they will have to
- * be read back from disk.  Once spills have taken CACHE_SHARE of the kernel's
- * cache, we expect as much, and a price of at least DISK_PRICE.
+ * Writes drain in the background, so no wait warns us that they are going to
+ * disk.  Linux by default starts on that when CACHE_SHARE of its cache is dirty.
+ * Once spills have taken so much, we expect a price of at least DISK_PRICE,
+ * which is that of 125MB/s.
  */
-#define CACHE_SHARE		(1.0 / 4)
-#define DISK_PRICE		6.0
+#define CACHE_SHARE		(1.0 / 10)
+#define DISK_PRICE		8.0
 
 /* The bytes over which the price is averaged; a few of the kernel's pauses apart */
 #define PRICE_WINDOW	(8 * 1024 * 1024)

@@ -36,8 +36,8 @@ SELECT mode() WITHIN GROUP (ORDER BY method)
 
 -- A spill that is outgrowing the cache is compressed before anything waits.
 SELECT simulation_reset();
-SELECT method, share > 0.9 FROM simulate(100, 1e6, cache_used => 0.2);
-SELECT method, share > 0.9 FROM simulate(100, 1e6, cache_used => 0.3);
+SELECT method, share > 0.9 FROM simulate(100, 1e6, cache_used => 0.09);
+SELECT method, share > 0.9 FROM simulate(100, 1e6, cache_used => 0.11);
 
 -- Past an eighth of temp_file_limit, every frame gets the best codec.
 SELECT simulation_reset();
