@@ -99,9 +99,10 @@ def test_subtransactions_are_decoded_from_a_file_each(small_tables, cache, place
 
 
 def test_decoding_can_be_paired_and_apply_cannot(small_tables, places, tmp_path, capsys):
-    arguments = ("--paired", "--seconds=1", "--workloads=gcide-decode,gcide-apply")
+    arguments = ("--paired", "--seconds=1", "--runs=4", "--workloads=gcide-decode,gcide-apply")
     results = run(places, tmp_path, *arguments)
     assert {row.workload for row in results} == {"gcide-decode"}
+    assert {row.run for row in results} == {1, 2, 3, 4}
     assert all(row.cpu_seconds > 0 for row in results)
     assert "Left out: gcide-apply" in capsys.readouterr().out
 

@@ -17,7 +17,8 @@ DECLARE
 BEGIN
     PERFORM set_config('logical_decoding_work_mem', current_setting('work_mem'), true);
     SET LOCAL work_mem = '2047MB';
-    PERFORM pg_copy_logical_replication_slot('origin', slot);
+    -- A temporary slot goes away even if the query is cancelled, as paired ones are.
+    PERFORM pg_copy_logical_replication_slot('origin', slot, true);
     SELECT count(*), sum(hashbytea(data)) INTO messages, checksum
     FROM pg_logical_slot_peek_binary_changes(
         slot, NULL, NULL, 'proto_version', '1', 'publication_names', 'pub');
