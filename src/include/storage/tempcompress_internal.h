@@ -118,6 +118,7 @@ typedef struct TempCompressConditions
 {
 	bool		have_lz4;
 	bool		have_zstd;
+	TempCompression current;	/* the method last chosen */
 	double		price;			/* see TempCompressLoad */
 	double		limit_used;		/* fraction of temp_file_limit */
 	double		disk_used;		/* fraction of the space that was free */

@@ -317,6 +317,7 @@ tempcompress_auto_encode(TempCompressStream *stream, const char *data, size_t le
 	TempCompressConditions conditions = {
 		.have_lz4 = tempcompress_method_supported(TEMP_COMPRESSION_LZ4),
 		.have_zstd = tempcompress_method_supported(TEMP_COMPRESSION_ZSTD),
+		.current = spill->choice.method,
 		.price = process->load.price,
 	};
 	TempCompressChoice choice;

@@ -174,6 +174,7 @@ tempcompress_policy_choose(const TempCompressConditions *conditions,
 	TempCompressChoice choice = {TEMP_COMPRESSION_NONE, TEMPCOMPRESS_FOR_TIME};
 	TempCompression fast = conditions->have_lz4 ? TEMP_COMPRESSION_LZ4 : TEMP_COMPRESSION_ZSTD;
 	TempCompression best = conditions->have_zstd ? TEMP_COMPRESSION_ZSTD : TEMP_COMPRESSION_LZ4;
+	TempCompression current = conditions->current;
 	double		price = Max(conditions->price,
 							conditions->cache_used < CACHE_SHARE ? MIN_PRICE : DISK_PRICE);
 	double		limit_spent = conditions->limit_used / LIMIT_SHARE;
@@ -219,6 +220,12 @@ tempcompress_policy_choose(const TempCompressConditions *conditions,
 				policy_time(yields, codec, price) < policy_time(yields, choice.method, price))
 				choice.method = codec;
 		}
+
+		/* Don't change codecs for a gain that one frame's timing can explain. */
+		if (choice.method != TEMP_COMPRESSION_NONE && yields[current].cost > 0 &&
+			policy_time(yields, current, price) - policy_time(yields, choice.method, price) <
+			yields[current].cost * SMOOTHING)
+			choice.method = current;
 	}
 
 	/* For time, the best codec needs the fast one to leave enough to save. */

@@ -97,10 +97,12 @@ simulation_reset(PG_FUNCTION_ARGS)
  * simulate(megabytes int4, mb_per_second float8, write_cost float8,
  *			hiccup_ms float8, limit_used float8, disk_used float8,
  *			cache_used float8, lz4 bool, zstd bool,
- *			OUT method text, OUT share float8, OUT slowdown float8)
+ *			OUT method text, OUT share float8, OUT slowdown float8,
+ *			OUT changes int4)
  *
  * Carry on for a while.  Returns the method used most, for what share of the
- * frames, and the time taken relative to the best fixed method.
+ * frames, the time taken relative to the best fixed method, and how often the
+ * choice changed.
  */
 PG_FUNCTION_INFO_V1(simulate);
 Datum
@@ -111,10 +113,11 @@ simulate(PG_FUNCTION_ARGS)
 	bool		usable[] = {true, PG_GETARG_BOOL(7), PG_GETARG_BOOL(8)};
 	int			counts[NUM_TEMP_METHODS] = {0};
 	int			most = 0;
+	int			changes = 0;
 	double		best = 0;
 	TupleDesc	desc;
-	Datum		values[3];
-	bool		nulls[3] = {0};
+	Datum		values[4];
+	bool		nulls[4] = {0};
 
 	machine.bandwidth = PG_GETARG_FLOAT8(1) / 1000;
 	machine.write_cost = PG_GETARG_FLOAT8(2);
@@ -138,12 +141,16 @@ simulate(PG_FUNCTION_ARGS)
 
 	for (int i = 0; i < nframes; i++)
 	{
-		TempCompression method = tempcompress_policy_choose(&conditions, yields).next;
+		TempCompressChoice choice = tempcompress_policy_choose(&conditions, yields);
+		TempCompression method = choice.next;
 		size_t		stored = FRAME_SIZE * method_ratios[method];
 		double		time = add_noise(FRAME_SIZE * method_costs[method]);
 
 		if (!usable[method])
 			elog(ERROR, "the policy chose a method that it does not have");
+
+		changes += choice.method != conditions.current;
+		conditions.current = choice.method;
 
 		if (pg_prng_double(&machine.prng) < 0.005)
 			time += 10e6;
@@ -161,6 +168,7 @@ simulate(PG_FUNCTION_ARGS)
 	values[0] = CStringGetTextDatum(tempcompress_method_name(most));
 	values[1] = Float8GetDatum((double) counts[most] / nframes);
 	values[2] = Float8GetDatum(machine.clock / best);
+	values[3] = Int32GetDatum(changes);
 
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(desc, values, nulls)));
 }

@@ -312,5 +312,5 @@ CREATE FUNCTION simulate(megabytes int4, mb_per_second float8,
 		write_cost float8 DEFAULT 0.4, hiccup_ms float8 DEFAULT 0,
 		limit_used float8 DEFAULT 0, disk_used float8 DEFAULT 0,
 		cache_used float8 DEFAULT 0, lz4 bool DEFAULT true, zstd bool DEFAULT true,
-		OUT method text, OUT share float8, OUT slowdown float8)
+		OUT method text, OUT share float8, OUT slowdown float8, OUT changes int4)
 	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;

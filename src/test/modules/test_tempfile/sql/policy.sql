@@ -29,6 +29,10 @@ SELECT verdict(method, share, slowdown) FROM simulate(1000, 1e6);
 SELECT simulation_reset();
 SELECT verdict(method, share, slowdown) FROM simulate(1000, 1e6, write_cost => 30);
 
+-- At this price the codecs are level, and noise must not keep swapping them.
+SELECT simulation_reset();
+SELECT changes < 20, slowdown < 1.05 FROM simulate(100, 1e6, write_cost => 10);
+
 -- Long stalls count even if they are far apart.
 SELECT simulation_reset();
 SELECT mode() WITHIN GROUP (ORDER BY method)
