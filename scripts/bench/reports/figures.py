@@ -15,7 +15,7 @@ from bench.reports.tables import aligned, paragraph
 from bench.units import MB
 
 DIRECTORY = "doc/results"
-_SERIES = ("real.csv", "tpch.csv", "batches.csv", "disk.csv")
+_SERIES = ("real.csv", "tpch.csv", "batches.csv", "decode.csv", "disk.csv")
 _PARTS = "parts*.csv"
 REAL = "real data"
 _REAL = "(flights|gcide|manual)"
