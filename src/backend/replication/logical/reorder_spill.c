@@ -85,21 +85,6 @@ locate_part(TempCompressStream *stream, int64 *offset)
 	return cursor->path;
 }
 
-/*
- * A writer is only asked so as to find its file system, and its part may not
- * exist yet.
- */
-static const char *
-locate_directory(TempCompressStream *stream, int64 *offset)
-{
-	ReorderSpillCursor *cursor = (ReorderSpillCursor *) stream;
-
-	locate_part(stream, offset);
-	get_parent_directory(cursor->path);
-
-	return cursor->path;
-}
-
 static void
 part_close(ReorderSpillCursor *cursor)
 {
@@ -201,7 +186,7 @@ write_parts(TempCompressStream *stream, const char *src, size_t len, int64 offse
 
 static const TempCompressStorage writer_storage = {
 	.write = write_parts,
-	.locate = locate_directory,
+	.locate = locate_part,
 	.unmanaged = true,
 };
 
