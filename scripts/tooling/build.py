@@ -35,6 +35,7 @@ _PACKAGES = (
     *("bison", "bzip2", "flex", "gcc", "git", "meson", "ninja-build", "perl", "pkg-config"),
     *("libc6-dev", "libicu-dev", "liblz4-dev", "libreadline-dev", "libzstd-dev", "zlib1g-dev"),
 )
+PACKAGES_WITH_TAP = (*_PACKAGES, "libipc-run-perl")
 _COMMON = {"lz4": "enabled", "zstd": "enabled", "tap_tests": "enabled"}
 _OPTIMISED = {"optimization": "2", "debug": "false"}
 _DEBUG = {
@@ -104,7 +105,7 @@ class Build:
         """Fetch and patch PostgreSQL and run meson, keeping whatever is still valid."""
         self.validate(settings)
         without_tap = settings.options.get("tap_tests") == "disabled"
-        ensure_packages(_PACKAGES if without_tap else [*_PACKAGES, "libipc-run-perl"])
+        ensure_packages(_PACKAGES if without_tap else PACKAGES_WITH_TAP)
         _open_umask()
         self.path.mkdir(parents=True, exist_ok=True)
         self._marker.touch()

@@ -22,11 +22,16 @@ from tooling import (
     suites,
     variants,
 )
-from tooling.build import Build, Settings
+from tooling.build import PACKAGES_WITH_TAP, Build, Settings
 from tooling.errors import UserError
 from tooling.layout import CHECK_BUILDDIR, PROJECT
+from tooling.packages import ensure_packages
 from tooling.process import run
 from tooling.venv import ensure_venv
+
+# Each part installs its own. Asking for those of the quick parts together means that a user
+# who may not install them is given one command, and before anything is built.
+_QUICK_PACKAGES = ("abigail-tools", "dpkg-dev", "libperl-critic-perl", "patch", "shellcheck")
 
 
 class Session:
@@ -221,4 +226,6 @@ def main() -> int:
     parts = select_parts(args.parts, args.full)
     build = Build(args.builddir)
     build.validate(Settings(source=args.source))
+    if not args.parts:
+        ensure_packages([*PACKAGES_WITH_TAP, *_QUICK_PACKAGES])
     return run_parts(parts, Session(build, args.source, args.full))

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from tooling import check
 from tooling.errors import UserError
 from tooling.packages import ensure_packages
 
@@ -57,3 +58,10 @@ def test_without_the_right_the_command_is_shown(system, has_sudo):
     with pytest.raises(UserError, match=f"sudo apt-get update && sudo {INSTALL}$"):
         ensure_packages(["present", "absent"])
     assert not system.log.exists()
+
+
+def test_check_asks_for_all_its_packages_at_once(system, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["check", f"--builddir={system.directory / 'build'}"])
+    with pytest.raises(UserError, match="install .* bison .* abigail-tools .* shellcheck$"):
+        check.main()
+    assert "===" not in capsys.readouterr().out
