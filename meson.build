@@ -24,7 +24,9 @@ custom_target('postgresql',
 
 # Each test is a part of scripts/check.  They share one temporary installation,
 # so they run one at a time; PostgreSQL's suites have time limits of their own.
-foreach part : ['series', 'scripts', 'suites', 'regress-lz4', 'regress-zstd', 'postgres']
+foreach part : [
+  'series', 'scripts', 'suites', 'regress-lz4', 'regress-zstd', 'regress-auto', 'postgres',
+]
   test(part,
     python,
     args: [scripts / 'check', '--builddir', builddir, part],

@@ -1,7 +1,5 @@
 """Each patch builds and passes its tests with only those before it."""
 
-from pathlib import Path
-
 from tooling import suites
 from tooling.build import Build
 from tooling.variants import PARTIAL
@@ -13,10 +11,5 @@ def check(main: Build) -> None:
     for count, patch in enumerate(series, start=1):
         print(f"\n--- {patch.name}", flush=True)
         build = PARTIAL.compiled(main, count)
-        scripts = [path for path in map(Path, patch.diffs) if path.match("t/*.pl")]
-        tests = [
-            f"{suite}/{name}"
-            for suite, directory in suites.series_suites(series[:count]).items()
-            for name in ("regress", *(p.stem for p in scripts if p.parents[1] == directory))
-        ]
-        suites.run_named(build, tests)
+        sql_tests = [f"{suite}/regress" for suite in suites.series_suites(series[:count])]
+        suites.run_named(build, sql_tests + suites.tap_tests([patch]))

@@ -13,7 +13,7 @@ from tooling.build import Build, run_build_tool
 from tooling.errors import UserError
 from tooling.exported import added_files
 from tooling.packages import ensure_packages
-from tooling.patch import Patch
+from tooling.patch import Patch, touched
 from tooling.process import Command
 from tooling.setting import SETTING
 from tooling.small_filesystem import small_filesystem
@@ -39,40 +39,37 @@ _HEADER_PACKAGES = ("libperl-dev", "llvm-dev", "python3-dev")
 
 def series_suites(series: Sequence[Patch]) -> dict[str, Path]:
     """The meson suites that the series adds, with the directory of each."""
-    suites = {
+    return {
         name: Path(path).parent
         for path, entry in added_files(series).items()
         if path.endswith("/meson.build")
         for name in _SUITE_NAME.findall(entry.content)
     }
-    if not suites:
-        raise UserError("the series adds no test suite")
-    return suites
 
 
-def guest_tests(series: Sequence[Patch]) -> list[str]:
-    """The TAP tests that the series adds to PostgreSQL's own suites."""
-    own = {directory / "t" for directory in series_suites(series).values()}
-    return [
-        f"{path.parents[1].name}/{path.stem}"
-        for path in map(Path, added_files(series))
-        if path.match("t/*.pl") and path.parent not in own
-    ]
+def tap_tests(patches: Sequence[Patch]) -> list[str]:
+    """The TAP tests that patches add or change, with names like "test_misc/002_tablespace"."""
+    scripts = (path for path in map(Path, touched(patches)) if path.match("t/*.pl"))
+    return [f"{path.parents[1].name}/{path.stem}" for path in scripts]
 
 
 def run_series(build: Build, env: Mapping[str, str]) -> None:
-    """Run the tests that the series adds."""
+    """Run the suites that the series adds, and its tests in PostgreSQL's own."""
+    own = list(series_suites(build.series))
+    guests = [test for test in tap_tests(build.series) if test.partition("/")[0] not in own]
+    if not (own or guests):
+        raise UserError("the series adds no test")
     with small_filesystem() as filesystem:
-        names = ["setup", *series_suites(build.series)]
-        _meson_test(build, _by_suite(names), {**env, **filesystem})
-        if guests := guest_tests(build.series):
+        _meson_test(build, _by_suite(["setup", *own]), {**env, **filesystem})
+        if guests:
             _meson_test(build, guests, {**env, **filesystem})
 
 
 def run_named(build: Build, tests: Sequence[str]) -> None:
     """Run tests with names like "test_tempfile/regress"."""
-    _meson_test(build, _by_suite(["setup"]), {})
-    _meson_test(build, tests, {})
+    if tests:  # Meson takes no names to mean all.
+        _meson_test(build, _by_suite(["setup"]), {})
+        _meson_test(build, tests, {})
 
 
 def run_all(build: Build, env: Mapping[str, str]) -> None:

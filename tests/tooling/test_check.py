@@ -1,10 +1,11 @@
 """How scripts/check chooses its parts and reports on them."""
 
+import re
 import subprocess
 
 import pytest
 
-from fake_project import BUFFILE, MODULE, edit, write
+from fake_project import BUFFILE, MODULE, TRAILER, commit, edit, git, write
 from tooling.check import Session, select_parts
 from tooling.coverage import judge
 from tooling.errors import UserError
@@ -42,6 +43,26 @@ def test_failed_configuration_fails_the_parts_that_need_it(project, pg18):
     output = project.fail(CHECK, "--source", pg18, "build", "suites")
     assert "suites: not run, because the configuration failed" in output
     assert "0 passed, 2 failed" in output
+
+
+def test_patch_that_only_changes_a_stock_test_has_it_run(project, pg18):
+    script = "src/test/old/t/001_old.pl"
+    test = f"test('old/001_old', find_program('grep'), args: ['good', files('{script}')])\n"
+    git(project.work, "reset", "--hard", "base")
+    for tree in (pg18, project.work):
+        write(tree, {script: "stock\n", "meson.build": (tree / "meson.build").read_text() + test})
+        commit(tree, "Add a test")
+    git(project.work, "tag", "--force", "base")
+    write(project.work, {script: "good\n"})
+    commit(project.work, f"Extend the test{TRAILER}")
+    write(
+        project.root,
+        {"README.patchset": "The patches:\n\n    Fix\n      0001  Extend the test\n\n"},
+    )
+    project.run("scripts/series", "export")
+
+    output = project.run(CHECK, "--source", pg18, "suites", "each-patch")
+    assert len(re.findall(r"old/001_old +OK", output)) == 2
 
 
 def test_make_part_runs_each_suite_unprivileged(project, pg18):
