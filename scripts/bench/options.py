@@ -24,7 +24,7 @@ _MIN_FRACTION = 0.01
 _THREAD_GRID = {"duplicates": [1, 10, 100, 1000], "connections": [1, 4, 8]}
 _PRESET_ROWS = {"quick": 500_000, "thread": 100_000_000}
 
-_LIMITS = ("drop_caches", "memory_cap", "hold_memory", "disk_cap", "neighbour")
+_LIMITS = ("drop_caches", "memory_cap", "hold_memory", "disk_cap", "dirty_cap", "neighbour")
 _DATA = ("preset", "workloads", "rows", "duplicates", "tpch_scale", "real_scale")
 _PLACES = ("bindir", "work_dir", "temp_dir")
 _RESERVED_SETTINGS = {
@@ -63,6 +63,7 @@ class Options:
     memory_cap: int | None = None
     hold_memory: bool = False
     disk_cap: int | None = None
+    dirty_cap: int | None = None
     neighbour: tuple[int, int] | None = None
     server: str | None = None
     queries: Path | None = None
@@ -88,6 +89,7 @@ class Options:
             self.paired and f"--paired --seconds={self.seconds:g}",
             self.work_mem_kb and f"--work-mem={units.format_work_mem(self.work_mem_kb)}",
             self.disk_cap and f"--disk-cap={self.disk_cap / units.MB:g}",
+            self.dirty_cap and f"--dirty-cap={self.dirty_cap / units.MB:g}MB",
             self.memory_cap and f"--memory-cap={self.memory_cap / units.MB:g}MB",
             self.neighbour and "--neighbour={},{}".format(*self.neighbour),
             *(shlex.quote(f"--set={name}={value}") for name, value in self.settings),
@@ -208,6 +210,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("limits").add_argument
     add("--disk-cap", type=units.parse_rate, metavar="MB/s", help="bandwidth of temporary files")
+    add("--dirty-cap", type=units.parse_size, metavar="SIZE", help="unwritten data of that disk")
     add("--memory-cap", type=units.parse_size, metavar="SIZE", help="memory left free for a run")
     add("--hold-memory", action="store_true", help="cap it without systemd (whole machine!)")
     add("--neighbour", type=_period, metavar="FROM,TO", help="seconds in which the disk is busy")
@@ -233,6 +236,7 @@ def _conflict(given: dict[str, Any]) -> str | None:
         ("ignore_answers", "queries"),
         ("seconds", "paired"),
         ("hold_memory", "memory_cap"),
+        ("dirty_cap", "disk_cap"),
         ("neighbour", "disk_cap"),
         ("neighbour", "hold_memory"),
     ):

@@ -156,6 +156,28 @@ def test_failure_keeps_finished_rows(places, tmp_path):
     assert [row.rows for row in read_results(tmp_path / "results.csv")] == [30_000]
 
 
+def write_back_settings():
+    loops = list(Path("/sys/class/bdi").glob("7:*"))
+    files = [loop / name for loop in loops for name in ("max_ratio_fine", "strict_limit")]
+    return {file: file.read_text() for file in files}
+
+
+@pytest.mark.skipif(
+    not CAN_MOUNT or not os.access("/sys/class/bdi/7:0/max_bytes", os.W_OK),
+    reason="needs root, FUSE, loop devices and Linux 6.2",
+)
+def test_dirty_cap_makes_a_spill_wait_for_the_disk(places, tmp_path):
+    before = write_back_settings()
+    work = ("--rows=200k", "--duplicates=1000", "--connections=1", "--runs=1", "--methods=none")
+    run(*places, *work, "--disk-cap=5", "--dirty-cap=4MB")
+    [row] = read_results(tmp_path / "results.csv")
+    assert row.dirty_cap_bytes == 4 * MB
+    assert row.temp_bytes > 20 * MB
+    assert row.wall_seconds > 0.5 * row.temp_bytes / row.disk_cap_bytes_per_second
+    assert "dirty pages at 4.00 MB" in " ".join((tmp_path / "table.txt").read_text().split())
+    assert before.items() <= write_back_settings().items()
+
+
 def slight_memory_cap():
     return f"--memory-cap={procfs.meminfo()['MemAvailable'] // MB - 500}MB"
 

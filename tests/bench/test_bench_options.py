@@ -76,6 +76,7 @@ def test_groups_and_names_select_each_workload_once():
         ("--memory-cap 650", "such as 650MB"),
         ("--memory-cap 10MB", "at least 200 MB"),
         ("--hold-memory", "--hold-memory needs --memory-cap"),
+        ("--dirty-cap 16MB", "--dirty-cap needs --disk-cap"),
         ("--neighbour 3,13", "--neighbour needs --disk-cap"),
         ("--neighbour 13,3", "a start and a later end"),
         ("--tpch-scale nan", "at least 0.01"),

@@ -34,8 +34,9 @@ def check_possible(options: Options) -> None:
 
 def _uses_systemd(options: Options) -> bool:
     needs_scope = options.disk_cap or (options.memory_cap and not options.hold_memory)
-    # systemd would cap the server alone, and a neighbour must share its disk.
-    return bool(needs_scope) and not options.neighbour and systemd.works()
+    # A neighbour must share the server's cap, and a cap on dirty pages must spare other files.
+    needs_own_disk = options.neighbour or options.dirty_cap
+    return bool(needs_scope) and not needs_own_disk and systemd.works()
 
 
 class Limits:
@@ -53,6 +54,8 @@ class Limits:
         elif rate := options.disk_cap:
             socket = scratch_directory(stack, Path("/tmp")) / "nbd"
             self.temp = slow_disk.mount(stack, self.temp, socket, temp_space, rate)
+            if options.dirty_cap:
+                slow_disk.cap_dirty_pages(stack, self.temp, options.dirty_cap)
             achieved = format_size(slow_disk.measure_rate(self.temp, rate))
             self.facts.append(f"disk cap by: nbdkit under ext4; writes measured at {achieved}/s")
         if options.memory_cap and options.hold_memory:

@@ -6,6 +6,7 @@ Only the top layer keeps data in the page cache, as on a real disk.
 """
 
 import math
+import os
 import shutil
 import time
 from contextlib import ExitStack
@@ -73,6 +74,23 @@ def mount(stack: ExitStack, directory: Path, socket: Path, size: int, rate: int)
         process.capture(["mount", "-o", "noatime,noinit_itable", loop, mount_point])
         stack.callback(_unmount, mount_point)
     return mount_point
+
+
+def cap_dirty_pages(stack: ExitStack, mount_point: Path, size: int) -> None:
+    """Make a writer wait for the disk once this much is unwritten, however much memory is free."""
+    device = mount_point.stat().st_dev
+    settings = Path(f"/sys/class/bdi/{os.major(device)}:{os.minor(device)}")
+    try:
+        # They outlast the loop device's file.  The ratio is max_bytes in another unit.
+        for name in ("max_ratio_fine", "strict_limit"):
+            stack.callback((settings / name).write_text, (settings / name).read_text())
+        (settings / "max_bytes").write_text(str(size))
+        (settings / "strict_limit").write_text("1")
+    except OSError as error:
+        raise UserError(
+            "--dirty-cap needs Linux 6.2, a writable /sys, and a size within the kernel's own "
+            f"limit on dirty pages: {error}"
+        ) from error
 
 
 def trim(mount_point: Path) -> None:

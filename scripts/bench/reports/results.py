@@ -60,6 +60,7 @@ class Result:
     file_system: str | None = None
     machine: str | None = None
     invocation: str | None = None
+    dirty_cap_bytes: int | None = None
 
 
 COLUMNS = {field.name: str(field.type).split()[0] for field in dataclasses.fields(Result)}

@@ -161,16 +161,17 @@ def time_limit(cell: Cell, arm: Arm, others: Sequence[Section]) -> float | None:
     """What a capped disk should allow, if the same work was also timed without caps.
 
     That is the longer of the uncapped time and the time to write the stored
-    bytes and read them back.
+    bytes and, unless only dirty pages are short, read them back.
     """
     run, written = cell.first, cell.value(arm, "written_bytes")
     if not run.disk_cap_bytes_per_second or not written or run.neighbour_to_seconds:
         return None
+    passes = 1 if run.dirty_cap_bytes and not run.memory_cap_bytes else 2
     wanted = (_UNCAPPED, _work(run), run.settings, run.machine)
     for other in (each for section in others if not section.is_paired for each in section.cells):
         its, cached = other.first, other.value(arm, "wall_seconds")
         if cached and (limits(its), _work(its), its.settings, its.machine) == wanted:
-            return max(cached.middle, 2 * written.middle / run.disk_cap_bytes_per_second)
+            return max(cached.middle, passes * written.middle / run.disk_cap_bytes_per_second)
     return None
 
 
@@ -196,6 +197,8 @@ def limits(run: Result) -> str:
     parts = []
     if run.disk_cap_bytes_per_second:
         parts.append(f"disk capped at {format_size(run.disk_cap_bytes_per_second)}/s")
+    if run.dirty_cap_bytes:
+        parts.append(f"its dirty pages at {format_size(run.dirty_cap_bytes)}")
     if run.memory_cap_bytes:
         parts.append(f"free memory capped at {format_size(run.memory_cap_bytes)}")
     if run.neighbour_to_seconds:

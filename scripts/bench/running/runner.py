@@ -227,6 +227,7 @@ class Runner:
                 work_mem_kb=case.workload.work_mem_kb or options.work_mem_kb,
                 memory_cap_bytes=options.memory_cap,
                 disk_cap_bytes_per_second=options.disk_cap,
+                dirty_cap_bytes=options.dirty_cap,
                 caches_dropped=int(options.drop_caches),
                 neighbour_from_seconds=neighbour_from,
                 neighbour_to_seconds=neighbour_to,
