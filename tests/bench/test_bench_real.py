@@ -90,6 +90,11 @@ def test_decoding_and_apply_spill(small_tables, places, tmp_path):
         assert 0 < size[name, "lz4"] < size[name, "none"] / 2
 
 
+def test_decoding_gives_one_answer_in_two_clusters(small_tables, places, bindir, tmp_path):
+    results = run(places, tmp_path, f"--bindir=other={bindir}", "--workloads=gcide-decode")
+    assert len({row.build for row in results}) == 2
+
+
 def test_subtransactions_are_decoded_from_a_file_each(small_tables, cache, places, tmp_path):
     flights = cache / "flights.csv"
     flights.write_text("".join(flights.read_text().splitlines(keepends=True)[:2000]))

@@ -19,7 +19,9 @@ BEGIN
     SET LOCAL work_mem = '2047MB';
     -- A temporary slot goes away even if the query is cancelled, as paired ones are.
     PERFORM pg_copy_logical_replication_slot('origin', slot, true);
-    SELECT count(*), sum(hashbytea(data)) INTO messages, checksum
+    -- Only the inserted rows are the same in every cluster: not LSNs, times or the table's OID.
+    SELECT count(*), sum(hashbytea(substr(data, 6))) FILTER (WHERE get_byte(data, 0) = ascii('I'))
+    INTO messages, checksum
     FROM pg_logical_slot_peek_binary_changes(
         slot, NULL, NULL, 'proto_version', '1', 'publication_names', 'pub');
     PERFORM pg_drop_replication_slot(slot);
