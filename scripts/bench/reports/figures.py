@@ -78,7 +78,7 @@ def of_part(project: Path, part: str) -> Figures | None:
 
 def _figures(paths: Iterable[Path], label: str | None) -> Figures | None:
     found: dict[tuple[str, str, str], list[float]] = {}
-    machines = set()
+    processors = set()
     baseline, kinds = ("stock", _KINDS_IN_PARTS) if label else (None, _KINDS)
     for section in (each for path in paths for each in summary.sections(read_results(path))):
         if not section.baseline or section.baseline.build[0] != baseline:
@@ -90,7 +90,7 @@ def _figures(paths: Iterable[Path], label: str | None) -> Figures | None:
                 for arm in arms:
                     if kind and (percent := cell.percent(arm, column)):
                         found.setdefault((measure, kind, arm.method), []).append(percent.middle)
-                        machines.add(cell.first.machine or "an unknown machine")
+                        processors.add(_processor(cell.first))
 
     percents: dict[str, dict[str, dict[str, Spread]]] = {}
     for (measure, kind, method), values in found.items():
@@ -98,9 +98,14 @@ def _figures(paths: Iterable[Path], label: str | None) -> Figures | None:
         percents.setdefault(measure, {}).setdefault(kind, {})[method] = spread
     caption = (
         f"As % of {'an unpatched server' if label else 'uncompressed'}: geometric mean "
-        f"(best-worst) of the workloads, on {'; '.join(sorted(machines))}."
+        f"(best-worst) of the workloads, on {' and '.join(sorted(processors))}."
     )
     return Figures(caption, percents) if percents else None
+
+
+def _processor(run: Result) -> str:
+    """The model alone. The number of CPUs says nothing of a paired run, which uses one."""
+    return re.sub(r"^\d+ x |,.*", "", run.machine or "an unknown machine")
 
 
 def _measures(run: Result) -> dict[str, str]:
