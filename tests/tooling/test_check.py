@@ -65,7 +65,11 @@ def test_patch_that_only_changes_a_stock_test_has_it_run(project, pg18):
     assert len(re.findall(r"old/001_old +OK", output)) == 2
 
 
-def test_make_part_runs_each_suite_unprivileged(project, pg18):
+def test_make_part_runs_each_suite_unprivileged(project, pg18, tmp_path, monkeypatch):
+    # The fake needs none of the part's packages, and the user may be unable to install them.
+    (tmp_path / "dpkg-query").write_text("#!/bin/sh\necho installed\n")
+    (tmp_path / "dpkg-query").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     recipe = 'check:\n\t@test `id -u` != 0 && touch log && echo "ran with $(PG_TEST_EXTRA)"\n'
     write(pg18, {"configure": "#!/bin/sh\necho all headerscheck: > Makefile\n"})
     write(pg18, {MODULE.replace("meson.build", "Makefile"): recipe})
