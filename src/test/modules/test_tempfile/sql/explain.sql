@@ -51,14 +51,15 @@ SELECT compression_lines('FORMAT ' || format, :'query') FROM :formats;
 SET track_io_timing = off;
 SELECT compression_lines('FORMAT text', :'query');
 
--- The sizes agree with the blocks written, with and without compression.
+-- The sizes agree with the blocks written, with and without compression.  The
+-- last frames may stay in a buffer, which has four blocks.
 \set query 'WITH i AS MATERIALIZED (TABLE items) TABLE i'
 SET temp_file_compression = none;
 SELECT explain_json(:'query')->'Temp Written Blocks' AS raw_blocks \gset
 SET temp_file_compression = :method;
 SELECT abs((p->'Temp Raw Bytes')::float8 / size / :raw_blocks - 1) < 0.05 AS raw,
-	abs((p->'Temp Stored Bytes')::float8 / size /
-		(p->'Temp Written Blocks')::int8 - 1) < 0.1 AS stored,
+	abs((p->'Temp Stored Bytes')::int8 / size -
+		(p->'Temp Written Blocks')::int8) <= 4 AS stored,
 	(p->'Temp Stored Bytes')::int8 < (p->'Temp Raw Bytes')::int8 / 2 AS shrank,
 	(p->'Temp Frames'->:'method')::int8 > 0 AS method
 FROM explain_json(:'query') p, CAST(current_setting('block_size') AS int) size;

@@ -84,11 +84,12 @@ sub test_large
 {
 	my ($method) = @_;
 	my $size = $gigabyte + 1_000_000;
+	my $frames = $size / (4 * block_size($node));
 
 	cmp_ok(
 		with_method($node, $method, "SELECT test_buffile_large($size, true)"),
 		'<',
-		$size / 100,
+		$size / 200 + 32 * $frames,
 		"$method: positions past 1GB");
 
 	# The file is a whole number of records.
@@ -98,7 +99,7 @@ sub test_large
 		with_method(
 			$node, $method, "SELECT test_buffile_large($noise, false)"),
 		'<=',
-		$noise * 1.001,
+		$noise * max_growth($node),
 		"$method: incompressible data hardly grows");
 
   SKIP:

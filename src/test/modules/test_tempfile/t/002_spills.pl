@@ -37,6 +37,15 @@ $node->safe_psql(
 	WHERE id < 10000000 / current_setting('block_size')::int;
 	ANALYZE noise));
 
+# A batch has to be several frames long, so larger blocks call for more rows.
+my $scale = $block > 8192 ? $block / 8192 : 1;
+my $scaled_join = $join =~ s/items/scaled/gr;
+$node->safe_psql(
+	'postgres', qq(
+	CREATE TABLE scaled AS SELECT id + 20000 * n AS id, k + 20000 * n AS k, t
+	FROM generate_series(0, $scale - 1) n, items ORDER BY 1;
+	ANALYZE scaled));
+
 # Returns SQL that, for this session, makes the planner expect so many items.
 sub pretend_rows
 {
@@ -59,13 +68,13 @@ sub open_cursors
 
 sub test_hash_join
 {
-	local $ENV{PGOPTIONS} = '-c hash_mem_multiplier=8';
+	local $ENV{PGOPTIONS} = '-c hash_mem_multiplier=' . 8 * $scale;
 
 	check_space($node, 'hash join',
-		"SELECT sum(hashtext(t || u)) FROM ($join) j");
+		"SELECT sum(hashtext(t || u)) FROM ($scaled_join) j");
 	check_growth($node, 'hash join', $noise_join);
 	check_repeatable($node, 'hash join', $join);
-	check_damage($node, 'hash join', $join);
+	check_damage($node, 'hash join', $scaled_join);
 	check_memory(
 		$node, 'few batches',
 		"SET hash_mem_multiplier = 1;
@@ -121,7 +130,7 @@ sub test_frames_of_batches
 	my ($batches) = @_;
 
 	# With a huge estimate, the memory decides the number of batches.
-	my $memory = $block > 8192 ? $batches : $batches / 2;
+	my $memory = $batches / ($block > 8192 ? 1 : $block > 2048 ? 2 : 4);
 	my $copies = int($batches * $block / 131072) + 1;
 	my $rows = "(SELECT id, repeat(t, $copies) AS t FROM items OFFSET 0)";
 
@@ -153,8 +162,10 @@ sub test_parallel_hash_join
 		  parallel_setup_cost=0 parallel_tuple_cost=0));
 
 	# A shared file counts only until it is closed, so one side counts at a time.
-	check_space($node, $name, "SELECT sum(hashtext(t || u)) FROM ($join) j",
-		0.5);
+	check_space(
+		$node, $name,
+		"SET work_mem = @{[ 64 * $scale ]};
+		SELECT sum(hashtext(t || u)) FROM ($scaled_join) j", 0.5);
 
 	my $log_start = -s $node->logfile;
 	check_growth($node, $name, $noise_join);
@@ -219,7 +230,7 @@ sub leads
 	my $calls = join(', ', map { "lead(id, $_ * 9) OVER ()" } 1 .. $count);
 
 	return "SELECT length(t), $calls
-		FROM (SELECT id, repeat(t, $block / 256) AS t
+		FROM (SELECT id, left(repeat(t, $block / 256), -24) AS t
 			  FROM items LIMIT $count * 9 + 150) i";
 }
 
@@ -236,7 +247,8 @@ sub test_memory_of_tuplestores
 		"SELECT count(*) FROM ($ctes) u WHERE watch_memory()");
 	check_memory($node, 'many read pointers',
 		open_cursors(1, leads(200), 10));
-	check_memory($node, 'many windows', open_cursors(40, leads(8), 50));
+	check_memory($node, 'many windows',
+		open_cursors(40, leads($block < 8192 ? 32 : 8), 50));
 	return;
 }
 
@@ -310,7 +322,7 @@ sub test_index_build
 	my ($small, $large) = map {
 		with_method(
 			$node, $method,
-			"SET work_mem = '$_'; SET maintenance_work_mem = '2MB';
+			"SET work_mem = '$_'; SET maintenance_work_mem = '1MB';
 			BEGIN; CREATE INDEX ON items (t);
 			SELECT bytes_encoded() / frames_encoded()")
 	} qw(64kB 64MB);

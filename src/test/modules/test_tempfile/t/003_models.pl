@@ -393,8 +393,11 @@ SKIP:
 	test_wide_rows(
 		$methods[0],
 		'second segment',
-		'CASE id % 2 WHEN 0 THEN left(noise(), 80000) ELSE right(noise(), 80000) END || id',
-		sub { is($_[1], $gigabyte, $_[0]) });
+		'substr(noise(), id % 4 * 88000 + 1, 88000) || id',
+		sub {
+			# A shared segment is followed by its sizes, for log_temp_files.
+			is($_[1], $gigabyte + ($_[0] =~ /parallel/ ? 24 : 0), $_[0]);
+		});
 }
 
 done_testing();

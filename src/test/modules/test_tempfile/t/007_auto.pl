@@ -28,6 +28,7 @@ work_mem = 512kB
 maintenance_work_mem = 1MB
 ));
 my $megabyte = 1024**2;
+my $block = block_size($node);
 
 # Values of about 64 * n bytes, from the incompressible to the very repetitive.
 my %shapes = (
@@ -66,7 +67,7 @@ sub pick
 sub generate_table
 {
 	my ($size, $first, $rest) = @_;
-	my $n = pick(2, 6, 20);
+	my $n = min(pick(2, 6, 20), int($block / 400));
 	my $rows = int($size / (64 * $n + 32));
 	my $change = int($rows * rand(0.3));
 
@@ -157,13 +158,14 @@ sub test_disk
 sub test_short_matches
 {
 	my $sql = $paths{tuplestore};
+	my $tokens = min(320, $block / 8);
 
 	$node->safe_psql(
-		'postgres', q{DROP TABLE t;
+		'postgres', qq{DROP TABLE t;
 		CREATE UNLOGGED TABLE t (id int8, v bytea STORAGE PLAIN);
 		INSERT INTO t SELECT id,
-			(SELECT string_agg(substr(sha256(int4send(hashint4(id * 320 + g) & 255)), 1, 5), '')
-			 FROM generate_series(1, 320) g)
+			(SELECT string_agg(substr(sha256(int4send(hashint4(id * $tokens + g) & 255)), 1, 5), '')
+			 FROM generate_series(1, $tokens) g)
 		FROM generate_series(1, 4000) id});
 	test_limit('short matches', $sql);
 	return;

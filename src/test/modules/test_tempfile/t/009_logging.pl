@@ -9,7 +9,7 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib $FindBin::RealBin;
 
-use List::Util qw(sum0);
+use List::Util qw(min sum0);
 use PostgreSQL::Test::Utils;
 use TempFileTest;
 use Test::More;
@@ -107,12 +107,13 @@ sub test_reused_space
 sub test_segments
 {
 	my ($method) = compression_methods();
+	my $width = min(3900, block_size($node) - 124);
 
 	$node->safe_psql(
-		'postgres', q(
+		'postgres', qq(
 		CREATE UNLOGGED TABLE wide (k int, v bytea STORAGE PLAIN);
-		INSERT INTO wide SELECT 1, substr(noise, i % 200 * 4000 + 1, 3900)
-		FROM generate_series(1, 290000) i,
+		INSERT INTO wide SELECT 1, substr(noise, i % 200 * 4000 + 1, $width)
+		FROM generate_series(1, 1131000000 / $width) i,
 			(SELECT string_agg(sha512(int4send(g)), '') FROM generate_series(1, 13000) g) n (noise);
 		ANALYZE wide));
 

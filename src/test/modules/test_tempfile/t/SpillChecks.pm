@@ -93,8 +93,8 @@ sub check_space
 	return;
 }
 
-# Check that SQL, which spills incompressible rows, needs no more than 0.1% of
-# additional space.
+# Check that SQL, which spills incompressible rows, needs hardly any additional
+# space.
 sub check_growth
 {
 	my ($node, $name, $sql) = @_;
@@ -113,7 +113,7 @@ sub check_growth
 		is($result, $expected, "$name, $method: same noise");
 		cmp_ok(
 			$stored, '<=',
-			1.001 * $raw,
+			max_growth($node) * $raw,
 			"$name, $method: noise hardly grows");
 	}
 	return;

@@ -11,6 +11,7 @@ use feature 'state';
 
 use Exporter 'import';
 use Fcntl qw(:flock);
+use List::Util qw(max);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -18,6 +19,7 @@ use Test::More;
 our @EXPORT = qw(
   start_node
   block_size
+  max_growth
   compression_methods
   all_methods
   injection_points
@@ -103,6 +105,15 @@ sub block_size
 	my ($node) = @_;
 
 	return $node->safe_psql('postgres', 'SHOW block_size');
+}
+
+# The factor by which incompressible data may grow.  Smaller blocks mean more
+# frames, and so more headers.
+sub max_growth
+{
+	my ($node) = @_;
+
+	return 1 + 0.001 * max(1, 8192 / block_size($node));
 }
 
 1;
