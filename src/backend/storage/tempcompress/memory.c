@@ -55,6 +55,7 @@ static void buffer_resize(TempCompressStream *stream, TempCompressBuffer *buffer
 						  uint32 size, uint32 share);
 static bool entry_is_stale(const TempCompressEntry *entry, uint32 nentries);
 static void entry_free(TempCompressEntry *entry);
+static TempCompressEntry *cache_least_needed(void);
 static void cache_shrink(bool only_unwanted, int64 needed);
 static TempCompressEntry *cache_search(TempCompressStream *stream, int64 pos);
 
@@ -257,6 +258,29 @@ entry_free(TempCompressEntry *entry)
 }
 
 /*
+ * Return the entry to evict when there is no unwanted one.
+ *
+ * If readers take turns, the least recently used entry is the next to be
+ * needed, and reloading it would evict the one after that, and so on.  An
+ * entry that has been read to its end is a better choice, however recent.
+ */
+static TempCompressEntry *
+cache_least_needed(void)
+{
+	dlist_iter	iter;
+
+	dlist_reverse_foreach(iter, &process->cache.dlist)
+	{
+		TempCompressEntry *entry = dclist_container(TempCompressEntry, cache_node, iter.cur);
+
+		if (entry->exhausted)
+			return entry;
+	}
+
+	return dclist_tail_element(TempCompressEntry, cache_node, &process->cache);
+}
+
+/*
  * Evict entries, least recently used first, until there is room.
  */
 static void
@@ -267,9 +291,13 @@ cache_shrink(bool only_unwanted, int64 needed)
 		TempCompressEntry *victim = dclist_tail_element(TempCompressEntry, cache_node,
 														&process->cache);
 
-		if (only_unwanted && !victim->exhausted &&
+		if (!victim->exhausted &&
 			!entry_is_stale(victim, dclist_count(&process->cache)))
-			break;
+		{
+			if (only_unwanted)
+				break;
+			victim = cache_least_needed();
+		}
 		entry_free(victim);
 	}
 }

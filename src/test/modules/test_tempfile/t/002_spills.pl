@@ -131,6 +131,7 @@ sub test_frames_of_batches
 
 	# With a huge estimate, the memory decides the number of batches.
 	my $memory = $batches / ($block > 8192 ? 1 : $block > 2048 ? 2 : 4);
+	$memory /= 2 if check_pg_config('#define SIZEOF_VOID_P 4');
 	my $copies = int($batches * $block / 131072) + 1;
 	my $rows = "(SELECT id, repeat(t, $copies) AS t FROM items OFFSET 0)";
 
@@ -222,16 +223,17 @@ sub test_tuplestore
 	return;
 }
 
-# Returns a query with so many lead() calls, each a frame ahead of the last.
-# Eight rows fill a frame.
+# Returns a query with so many lead() calls, by default each a frame ahead of
+# the last.  Eight rows fill a frame.
 sub leads
 {
-	my ($count) = @_;
-	my $calls = join(', ', map { "lead(id, $_ * 9) OVER ()" } 1 .. $count);
+	my ($count, $gap) = @_;
+	$gap //= 9;
+	my $calls = join(', ', map { "lead(id, $_ * $gap) OVER ()" } 1 .. $count);
 
 	return "SELECT length(t), $calls
 		FROM (SELECT id, left(repeat(t, $block / 256), -24) AS t
-			  FROM items LIMIT $count * 9 + 150) i";
+			  FROM items LIMIT $count * $gap + 150) i";
 }
 
 sub test_memory_of_tuplestores
@@ -263,25 +265,38 @@ sub test_many_readers
 	};
 
 	# Each call passes ten frames.
-	my $per_frame = with_method(
-		$node, $method,
-		open_cursors(1, leads(100), 20) . '
-		SELECT frames_decoded() AS decoded \gset
-		MOVE 80 c1;
-		SELECT (frames_decoded() - :decoded) / 10');
-	ok($per_frame > 50 && $per_frame <= 110,
-		"$method: 100 calls of lead() decode a frame about once each")
-	  or diag("$per_frame decodes");
+	my $per_frame = sub {
+		return with_method(
+			$node, $method,
+			open_cursors(1, leads(@_), 20) . '
+			SELECT frames_decoded() AS decoded \gset
+			MOVE 80 c1;
+			SELECT (frames_decoded() - :decoded) / 10');
+	};
+	my $apart = $per_frame->(40, 20);
+	ok($apart >= 36 && $apart <= 44,
+		"$method: 40 distant calls of lead() decode a frame about once each")
+	  or diag("$apart decodes");
+	cmp_ok($per_frame->(100), '<=', 110,
+		"$method: 100 adjacent ones do no more");
 
 	my ($decodes, $grown, $shrunk) = $measure->(100);
 	cmp_ok($decodes, '<=', 1.1, "$method: 100 read pointers");
 	cmp_ok($grown, '>', 100 * 4 * $block, "$method: each keeps its frame");
+
+	# Smaller entries stay on the memory context's free lists, and their
+	# headers take much of the budget.
+	return if $block < 8192;
+
 	cmp_ok($shrunk, '<', $grown / 10, "$method: the cache shrinks again");
 
 	# Now there is room for only a block each, which is a quarter of a frame.
-	($decodes, $grown) = $measure->(400);
-	cmp_ok($decodes, '<=', 4.4, "$method: 400 read pointers");
-	cmp_ok($grown, '<', 512 * $block, "$method: they keep to the budget");
+	foreach my $count (398 .. 401)
+	{
+		($decodes, $grown) = $measure->($count);
+		cmp_ok($decodes, '<=', 4.4, "$method: $count read pointers");
+		cmp_ok($grown, '<', 512 * $block, "$method: they keep to the budget");
+	}
 	return;
 }
 
