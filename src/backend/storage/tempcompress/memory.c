@@ -55,7 +55,7 @@ static void buffer_resize(TempCompressStream *stream, TempCompressBuffer *buffer
 						  uint32 size, uint32 share);
 static bool entry_is_stale(const TempCompressEntry *entry, uint32 nentries);
 static void entry_free(TempCompressEntry *entry);
-static TempCompressEntry *cache_least_needed(void);
+static TempCompressEntry *cache_find_exhausted(void);
 static void cache_shrink(bool only_unwanted, int64 needed);
 static TempCompressEntry *cache_search(TempCompressStream *stream, int64 pos);
 
@@ -258,14 +258,10 @@ entry_free(TempCompressEntry *entry)
 }
 
 /*
- * Return the entry to evict when there is no unwanted one.
- *
- * If readers take turns, the least recently used entry is the next to be
- * needed, and reloading it would evict the one after that, and so on.  An
- * entry that has been read to its end is a better choice, however recent.
+ * Return the least recently used entry that was read to its end, or NULL.
  */
 static TempCompressEntry *
-cache_least_needed(void)
+cache_find_exhausted(void)
 {
 	dlist_iter	iter;
 
@@ -277,15 +273,21 @@ cache_least_needed(void)
 			return entry;
 	}
 
-	return dclist_tail_element(TempCompressEntry, cache_node, &process->cache);
+	return NULL;
 }
 
 /*
- * Evict entries, least recently used first, until there is room.
+ * Evict entries until there is room.
+ *
+ * We mostly take the least recently used.  But if readers take turns, that is
+ * the next to be needed, and reloading it would evict the one after, and so on.
+ * So before we take one that is still wanted, we look for one that is used up.
  */
 static void
 cache_shrink(bool only_unwanted, int64 needed)
 {
+	bool		search = true;
+
 	while (cache_room() < needed && !dclist_is_empty(&process->cache))
 	{
 		TempCompressEntry *victim = dclist_tail_element(TempCompressEntry, cache_node,
@@ -294,9 +296,14 @@ cache_shrink(bool only_unwanted, int64 needed)
 		if (!victim->exhausted &&
 			!entry_is_stale(victim, dclist_count(&process->cache)))
 		{
+			TempCompressEntry *exhausted;
+
 			if (only_unwanted)
 				break;
-			victim = cache_least_needed();
+			if (search && (exhausted = cache_find_exhausted()) != NULL)
+				victim = exhausted;
+			else
+				search = false;
 		}
 		entry_free(victim);
 	}

@@ -284,18 +284,22 @@ sub test_many_readers
 	cmp_ok($decodes, '<=', 1.1, "$method: 100 read pointers");
 	cmp_ok($grown, '>', 100 * 4 * $block, "$method: each keeps its frame");
 
-	# Smaller entries stay on the memory context's free lists, and their
-	# headers take much of the budget.
-	return if $block < 8192;
-
-	cmp_ok($shrunk, '<', $grown / 10, "$method: the cache shrinks again");
-
-	# Now there is room for only a block each, which is a quarter of a frame.
-	foreach my $count (398 .. 401)
+  SKIP:
 	{
-		($decodes, $grown) = $measure->($count);
-		cmp_ok($decodes, '<=', 4.4, "$method: $count read pointers");
-		cmp_ok($grown, '<', 512 * $block, "$method: they keep to the budget");
+		# Small entries stay on the memory context's free lists, and their
+		# headers take much of the budget.
+		skip 'the cache exceeds these bounds with small blocks', 9
+		  if $block < 8192;
+
+		cmp_ok($shrunk, '<', $grown / 10, "$method: the cache shrinks again");
+
+		# Now there is room for only a block each, a quarter of a frame.
+		foreach my $count (398 .. 401)
+		{
+			($decodes, $grown) = $measure->($count);
+			cmp_ok($decodes, '<=', 4.4, "$method: $count read pointers");
+			cmp_ok($grown, '<', 512 * $block, "$method: within the budget");
+		}
 	}
 	return;
 }
