@@ -189,8 +189,10 @@ sub test_tablespaces
 	my (undef, undef, $messages) = $node->psql(
 		'postgres', "SET temp_file_compression = auto; SET client_min_messages = debug1;
 		SET temp_tablespaces = pg_default, small;
-		BEGIN; $paths{tuplestore}; $paths{tuplestore}");
-	is(scalar(() = $messages =~ /changed from \w+ to \w+, reason: disk/g),
+		BEGIN; $paths{tuplestore};
+		\\warn next query
+		$paths{tuplestore}");
+	is(scalar(grep { /reason: disk/ } split(/next query/, $messages)),
 		2, 'two tablespaces: the smaller counts for files in both');
 	return;
 }
