@@ -286,7 +286,7 @@ cache_find_exhausted(void)
 static void
 cache_shrink(bool only_unwanted, int64 needed)
 {
-	bool		search = true;
+	bool		search = true;	/* false once none is used up */
 
 	while (cache_room() < needed && !dclist_is_empty(&process->cache))
 	{
