@@ -28,11 +28,12 @@ test_tempfile.stall = on
 ));
 my @methods = all_methods();
 
-# With larger blocks, it takes longer rows to fill a frame of each file.
+# A file stays empty until its compressed frames add up to a whole write.  Add
+# enough noise that the small files of a parallel hash join get that far.
 $node->safe_psql(
 	'postgres', q(
 	UPDATE items SET t = t || encode(random_bytes(id, size / 128), 'hex')
-	FROM CAST(current_setting('block_size') AS int) size WHERE size > 8192));
+	FROM CAST(current_setting('block_size') AS int) size));
 
 # stall() returns its second argument, but hangs near the end of the table.
 $node->safe_psql(
