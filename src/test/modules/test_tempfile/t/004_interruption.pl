@@ -30,10 +30,12 @@ my @methods = all_methods();
 
 # A file stays empty until its compressed frames add up to a whole write.  Add
 # enough noise that the small files of a parallel hash join get that far.
+# Unlike an UPDATE, a rewrite keeps the rows in order, which stall() needs.
 $node->safe_psql(
 	'postgres', q(
-	UPDATE items SET t = t || encode(random_bytes(id, size / 128), 'hex')
-	FROM CAST(current_setting('block_size') AS int) size));
+	ALTER TABLE items ALTER t TYPE text COLLATE "C" USING t ||
+		encode(random_bytes(id, current_setting('block_size')::int / 128), 'hex');
+	ANALYZE items));
 
 # stall() returns its second argument, but hangs near the end of the table.
 $node->safe_psql(
