@@ -384,6 +384,10 @@ SKIP:
 	skip 'test tempfile_large not enabled in PG_TEST_EXTRA', 1
 	  unless large_tests() && compression_methods();
 
+	# substr() is slow to count characters, so have the planner do that once.
+	my $quarters = join ', ',
+	  map { "substr(noise(), $_ * 88000 + 1, 88000)" } 0 .. 3;
+
 	# Each of these makes 1.2GB or more.
 	test_wide_rows(
 		(compression_methods())[-1],
@@ -393,7 +397,7 @@ SKIP:
 	test_wide_rows(
 		$methods[0],
 		'second segment',
-		'substr(noise(), id % 4 * 88000 + 1, 88000) || id',
+		"(ARRAY[$quarters])[id % 4 + 1] || id",
 		sub {
 			# A shared segment is followed by its sizes, for log_temp_files.
 			is($_[1], $gigabyte + ($_[0] =~ /parallel/ ? 24 : 0), $_[0]);
