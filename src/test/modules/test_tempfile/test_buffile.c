@@ -31,6 +31,7 @@ typedef struct BufFileModel
 	char	   *data;
 	int64		size;
 	int64		pos;
+	bool		shared;
 	char		buffer[MAX_TRANSFER];
 } BufFileModel;
 
@@ -58,6 +59,19 @@ model_append(BufFileModel *model, int64 final_size)
 		EXPECT(BufFileSeek(model->file, 0, 0, SEEK_END) == 0);
 	BufFileWrite(model->file, model->data + model->size, len);
 	model->pos = model->size += len;
+}
+
+/* Cut a few bytes or a few frames off the end, as an apply worker does. */
+static void
+model_truncate(BufFileModel *model)
+{
+	size_t		len = random_length(&model->prng, MAX_TRANSFER);
+
+	BufFileSuspendFileSet(model->file);
+	BufFileResumeFileSet(model->file);
+
+	model->pos = model->size -= Min((int64) len, model->size);
+	BufFileTruncateFileSet(model->file, 0, model->size);
 }
 
 static void
@@ -111,7 +125,12 @@ model_run(BufFileModel *model, int64 final_size)
 		CHECK_FOR_INTERRUPTS();
 
 		if (choice == 0 && model->size < final_size)
-			model_append(model, final_size);
+		{
+			if (model->shared && pg_prng_double(&model->prng) < 0.2)
+				model_truncate(model);
+			else
+				model_append(model, final_size);
+		}
 		else if (choice == 1)
 			model_seek(model);
 		else
@@ -181,6 +200,7 @@ test_buffile_shared(PG_FUNCTION_ARGS)
 	model->file = BufFileCreateCompressedFileSet(fileset, "test",
 												 temp_file_compression,
 												 PG_GETARG_INT32(2));
+	model->shared = true;
 	model_run(model, Max(size - 10, 0));
 
 	/* End with small writes, of which the file may not have taken note. */
