@@ -67,9 +67,6 @@ model_truncate(BufFileModel *model)
 {
 	size_t		len = random_length(&model->prng, MAX_TRANSFER);
 
-	BufFileSuspendFileSet(model->file);
-	BufFileResumeFileSet(model->file);
-
 	model->pos = model->size -= Min((int64) len, model->size);
 	BufFileTruncateFileSet(model->file, 0, model->size);
 }
