@@ -135,7 +135,7 @@ sub test_repeated_failures
 {
 	my $count = large_tests() ? 10_000 : 500;
 	my @chosen = grep { $_->{node} && $_->{name} !~ /workers/ } @workloads;
-	my $rounds = $count / @chosen;
+	my $rounds = int($count / @chosen);
 
 	# generate_series() in FROM would have a temporary file of its own.
 	my $fail = sub {
@@ -174,7 +174,7 @@ sub test_repeated_failures
 	is_deeply(
 		[ $output =~ /^(\d+)$/mg ],
 		[ (20) x @chosen, ($rounds) x @chosen ],
-		"$count failures");
+		"$rounds failures of each workload");
 	note("memory contexts: $contexts_before kB, then $contexts_after kB");
 	note("data segment: $data_before kB, then $data_after kB");
 	cmp_ok(
