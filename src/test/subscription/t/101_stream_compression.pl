@@ -49,11 +49,15 @@ $subscriber->safe_psql('postgres',
 my $writer = $publisher->background_psql('postgres');
 my $last_id = 0;
 
+# With larger blocks, it takes more rows before anything is written.
+my $scale = $subscriber->safe_psql('postgres',
+	"SELECT greatest(current_setting('block_size')::int / 8192, 1)");
+
 sub insert
 {
 	my $first = $last_id + 1;
 
-	$last_id += shift;
+	$last_id += $scale * shift;
 	return "INSERT INTO items SELECT i, repeat(md5(i::text), 4) "
 	  . "FROM generate_series($first, $last_id) i;";
 }
