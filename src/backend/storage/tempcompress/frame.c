@@ -18,6 +18,7 @@
 
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "port/pg_crc32c.h"
 #include "storage/tempcompress_internal.h"
 
@@ -67,8 +68,13 @@ frame_crc_lanes(pg_crc32c crc, const char *data, size_t len)
 		lanes[2] = _mm_crc32_u64(lanes[2], c);
 		lanes[3] = _mm_crc32_u64(lanes[3], d);
 	}
+
+	/*
+	 * Another CRC would not do here.  Being linear, it would let a change in
+	 * one lane cancel the same change in the next.
+	 */
 	for (int i = 0; i < 4; i++)
-		crc = _mm_crc32_u32(crc, (uint32) lanes[i]);
+		crc = murmurhash32(crc) ^ (uint32) lanes[i];
 
 	return pg_comp_crc32c_sse42(crc, data, len);
 }

@@ -14,8 +14,15 @@
 #include "postgres.h"
 
 #include "fmgr.h"
+#include "port/pg_crc32c.h"
 #include "storage/tempcompress_internal.h"
 #include "test_tempfile.h"
+
+static void
+flip_bit(char *frame, size_t bit)
+{
+	frame[bit / BITS_PER_BYTE] ^= 1 << (bit % BITS_PER_BYTE);
+}
 
 /*
  * Check that data survives a round trip, and that a changed frame does not.
@@ -53,9 +60,9 @@ check_frame(pg_prng_state *prng, TempCompression method,
 	/* Flip every bit of the header, and some of the payload. */
 	for (size_t bit = 0; bit < stored * BITS_PER_BYTE; bit++)
 	{
-		frame[bit / BITS_PER_BYTE] ^= 1 << (bit % BITS_PER_BYTE);
+		flip_bit(frame, bit);
 		EXPECT(tempcompress_frame_decode(frame, stored, id, result, len) != NULL);
-		frame[bit / BITS_PER_BYTE] ^= 1 << (bit % BITS_PER_BYTE);
+		flip_bit(frame, bit);
 
 		if (bit >= sizeof(TempCompressHeader) * BITS_PER_BYTE)
 			bit += pg_prng_uint64_range(prng, 0, stored);
@@ -65,6 +72,38 @@ check_frame(pg_prng_state *prng, TempCompression method,
 	pfree(result);
 
 	return stored;
+}
+
+/*
+ * Check that no two changes make up for each other.  Rows repeat themselves, so
+ * damage often does the same to several words.
+ */
+static void
+check_pairs(pg_prng_state *prng)
+{
+	TempCompressFrameId id = {pg_prng_uint64(prng)};
+	char		data[110];
+	char		frame[TEMPCOMPRESS_RAW_HEADER + sizeof(data)];
+
+	random_noise(prng, data, sizeof(data));
+	tempcompress_frame_raw(data, sizeof(data), frame);
+	tempcompress_frame_seal(frame, id);
+
+	for (size_t first = 0; first < sizeof(frame) * BITS_PER_BYTE; first++)
+	{
+		flip_bit(frame, first);
+		for (size_t second = 0; second < first; second++)
+		{
+			flip_bit(frame, second);
+			EXPECT(tempcompress_frame_decode(frame, sizeof(frame), id,
+											 data, sizeof(data)) != NULL);
+			flip_bit(frame, second);
+		}
+		flip_bit(frame, first);
+	}
+
+	EXPECT(tempcompress_frame_decode(frame, sizeof(frame), id,
+									 data, sizeof(data)) == NULL);
 }
 
 static void
@@ -101,11 +140,23 @@ test_frames(PG_FUNCTION_ARGS)
 
 	pg_prng_seed(&prng, PG_GETARG_INT64(0));
 
+	check_pairs(&prng);
 	check_method(&prng, TEMP_COMPRESSION_NONE);
 	if (tempcompress_method_supported(TEMP_COMPRESSION_LZ4))
 		check_method(&prng, TEMP_COMPRESSION_LZ4);
 	if (tempcompress_method_supported(TEMP_COMPRESSION_ZSTD))
 		check_method(&prng, TEMP_COMPRESSION_ZSTD);
+
+	/* Also test the checksum of processors that lack AVX-512. */
+#if defined(USE_AVX512_CRC32C_WITH_RUNTIME_CHECK) && !defined(WIN32)
+	if (pg_comp_crc32c == pg_comp_crc32c_avx512)
+	{
+		pg_comp_crc32c = pg_comp_crc32c_sse42;
+		check_pairs(&prng);
+		check_method(&prng, TEMP_COMPRESSION_NONE);
+		pg_comp_crc32c = pg_comp_crc32c_avx512;
+	}
+#endif
 
 	PG_RETURN_VOID();
 }
