@@ -75,8 +75,9 @@ check_frame(pg_prng_state *prng, TempCompression method,
 }
 
 /*
- * Check that no two changes make up for each other.  Rows repeat themselves, so
- * damage often does the same to several words.
+ * Check that changes do not tend to cancel each other, by flipping each pair of
+ * bits in a frame.  Rows repeat themselves, so damage often does the same to
+ * several words.
  */
 static void
 check_pairs(pg_prng_state *prng)
@@ -147,7 +148,10 @@ test_frames(PG_FUNCTION_ARGS)
 	if (tempcompress_method_supported(TEMP_COMPRESSION_ZSTD))
 		check_method(&prng, TEMP_COMPRESSION_ZSTD);
 
-	/* Also test the checksum of processors that lack AVX-512. */
+	/*
+	 * Also test the checksum of processors that lack AVX-512.  On Windows,
+	 * modules cannot reach the pointer.
+	 */
 #if defined(USE_AVX512_CRC32C_WITH_RUNTIME_CHECK) && !defined(WIN32)
 	if (pg_comp_crc32c == pg_comp_crc32c_avx512)
 	{
