@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import shutil
 import sys
 import urllib.request
@@ -23,12 +24,18 @@ def default_tarball() -> Path:
     """The cached tarball; failing that Debian's, on Debian; failing that the official one."""
     downloads = CACHE / "downloads"
     downloads.mkdir(parents=True, exist_ok=True)
-    if cached := sorted(downloads.glob("postgresql-18*.tar.*")):
-        return cached[-1]
+    if cached := list(downloads.glob("postgresql-18*.tar.*")):
+        return max(cached, key=_minor_version)
 
     with TemporaryDirectory(dir=downloads) as scratch:
         tarball = _from_debian(Path(scratch)) or _from_release(Path(scratch))
         return tarball.rename(downloads / tarball.name)
+
+
+def _minor_version(tarball: Path) -> int:
+    """Of postgresql-18.6.tar.bz2 or postgresql-18_18.6.orig.tar.bz2; -1 for a beta."""
+    match = re.search(r"18\.(\d+)", tarball.name)
+    return int(match[1]) if match else -1
 
 
 def _from_debian(scratch: Path) -> Path | None:

@@ -83,6 +83,8 @@ def _read_sources(paths: Sequence[Path]) -> dict[str, str]:
     for path in paths:
         if path.suffix not in (".list", ".sources"):
             raise UserError(f"{path} is not a file of apt sources, ending in .list or .sources")
+        if not path.is_file():
+            raise UserError(f"--apt-sources: there is no file {path}")
     return {f"{number}{path.suffix}": path.read_text() for number, path in enumerate(paths)}
 
 

@@ -25,6 +25,16 @@ def test_tarball_is_downloaded_once(release):
     assert download.default_tarball().read_bytes() == b"source"
 
 
+@pytest.mark.parametrize("newest", ["postgresql-18.10.tar.gz", "postgresql-18_18.10.orig.tar.bz2"])
+def test_newest_cached_release_is_taken(release, newest):
+    downloads = download.CACHE / "downloads"
+    downloads.mkdir(parents=True)
+    older = ("-18.9.tar.bz2", "-18_18.9.orig.tar.bz2", "-18_18~rc1.orig.tar.bz2")
+    for name in (newest, *(f"postgresql{each}" for each in older)):
+        (downloads / name).touch()
+    assert download.default_tarball().name == newest
+
+
 def test_damaged_download_is_not_kept(release):
     release.write_bytes(b"sour")
     with pytest.raises(UserError, match="wrong SHA-256"):

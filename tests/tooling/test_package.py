@@ -95,7 +95,7 @@ def test_bad_options_are_refused(project, archive):
     assert "1 or more" in project.fail(PACKAGE, "--revision", "0")
     assert "not the .dsc file" in project.fail(PACKAGE, "--source", "configure")
     assert "not a file of apt sources" in project.fail(PACKAGE, "--apt-sources", "configure")
-    assert "absent.list" in project.fail(PACKAGE, "--apt-sources", "absent.list")
+    assert "no file absent.list" in project.fail(PACKAGE, "--apt-sources", "absent.list")
 
 
 def test_patch_that_needs_fuzz_is_named(project, archive, pg18):
