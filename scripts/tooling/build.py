@@ -20,7 +20,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tooling import patched, source
-from tooling.contents import read_parts
+from tooling.contents import parts_of_form
 from tooling.errors import UserError
 from tooling.layout import CACHE, DEFAULT_BUILDDIR, PROJECT
 from tooling.packages import ensure_packages
@@ -212,9 +212,9 @@ class Build:
 
 def select_patches(form: str, through: int | str | None) -> list[Patch]:
     """One form of the series, up to a number or a part."""
-    series = read_series(PROJECT / form)
     if isinstance(through, str):
-        return [patch for part in read_parts(PROJECT, series, through).values() for patch in part]
+        return [patch for part in parts_of_form(PROJECT, form, through).values() for patch in part]
+    series = read_series(PROJECT / form)
     if len(series) < (through or 0):
         raise UserError(f"{form} holds only {len(series)} patches")
     return series[:through]

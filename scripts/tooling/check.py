@@ -98,12 +98,21 @@ def _test_upgrade(session: Session) -> None:
     _test(session.compiled(), "upgrade", "crash_swap", TEST_STOCK_BINDIR=str(stock))
 
 
-def _check_no_fuzz(session: Session) -> None:
-    upstream = session.configured().upstream
-    if source.tree_version(upstream).major == 18:
-        debian_source.check_no_fuzz(upstream)
-    else:
+def _is_18(session: Session) -> bool:
+    is_18 = source.tree_version(session.configured().upstream).major == 18
+    if not is_18:
         print("note: skipped, since the source is not PostgreSQL 18")
+    return is_18
+
+
+def _check_no_fuzz(session: Session) -> None:
+    if _is_18(session):
+        debian_source.check_no_fuzz(session.configured().upstream)
+
+
+def _test_abi(session: Session) -> None:
+    if _is_18(session):
+        _test(session.compiled(), "abi")
 
 
 def _with_each_method(name: str, what: str, test: Callable[[Build, str], None]) -> list[Part]:
@@ -131,7 +140,7 @@ QUICK_PARTS = (
     Part("perlcritic", "the series' Perl", lambda s: linters.perlcritic(s.configured())),
     Part("pgindent", "layout of the series' C", lambda s: linters.pgindent(s.configured())),
     Part("build", "compile, with warnings as errors", Session.compiled),
-    Part("abi", "installed structs keep their layout", lambda s: _test(s.compiled(), "abi")),
+    Part("abi", "on 18, installed structs keep their layout", _test_abi),
     Part("scripts", "the tests of the scripts", lambda s: _pytest(s.compiled(), "tests")),
     Part("suites", "the series' test suites", lambda s: suites.run_series(s.compiled(), s.env)),
     *_with_each_method("regress", "the main regression suite", suites.run_regression),

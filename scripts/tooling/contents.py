@@ -12,7 +12,8 @@ from pathlib import Path
 from textwrap import indent
 
 from tooling.errors import UserError
-from tooling.patch import Patch
+from tooling.layout import PATCHES_18
+from tooling.patch import Patch, read_series
 
 README = "README.patchset"
 
@@ -47,6 +48,14 @@ def read_parts(project: Path, series: Sequence[Patch], through: str | None = Non
     if through is not None:
         raise UserError(f'there is no part "{through}"; the parts are {", ".join(parts)}')
     return parts
+
+
+def parts_of_form(project: Path, form: str, through: str | None = None) -> Parts:
+    """The same for patches/ or patches/18/. Master's form lacks the parts for 18 alone."""
+    own = {patch.name: patch for patch in read_series(project / form)}
+    parts = read_parts(project, read_series(project / PATCHES_18), through)
+    kept = {part: [own[p.name] for p in each if p.name in own] for part, each in parts.items()}
+    return {part: patches for part, patches in kept.items() if patches}
 
 
 def updated_readme(project: Path, series: Sequence[Patch]) -> str:

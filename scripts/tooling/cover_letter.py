@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 from bench.reports import figures
 from bench.textfile import read_text
-from tooling.contents import Parts, listing, read_parts
+from tooling.contents import Parts, listing, parts_of_form
 from tooling.errors import UserError
-from tooling.patch import Patch
+from tooling.layout import PATCHES_MASTER
 
 COVER_LETTER = "cover-letter.txt"
 BLANK = "*** {} HERE ***"
@@ -25,10 +24,10 @@ _FIELD = re.compile(r"@([A-Z]+)@")
 _STAND_INS = {"BASE": "0" * 40, "BENCHMARK": "URL", "CHANGES": "", "DIFFSTAT": "\n\n"}
 
 
-def compose(project: Path, series: Sequence[Patch], through: str | None) -> str:
+def compose(project: Path, through: str | None) -> str:
     """The letter, less the fields that only a posting knows. Fails unless it is fit to send."""
-    parts = read_parts(project, series, through)
-    names, last = list(read_parts(project, series)), list(parts)[-1]
+    parts = parts_of_form(project, PATCHES_MASTER, through)
+    names, last = list(parts_of_form(project, PATCHES_MASTER)), list(parts)[-1]
     text, *sections = _SECTION.split(read_text(project / COVER_LETTER))
     for scope, section in zip(sections[::2], sections[1::2]):
         text += section if last in _scope(scope, names) else ""
@@ -38,6 +37,15 @@ def compose(project: Path, series: Sequence[Patch], through: str | None) -> str:
     if problems := _problems(fill(text, **_STAND_INS), parts):
         raise UserError(f"{COVER_LETTER} is not fit to send, through {last}", problems)
     return text
+
+
+def check(project: Path) -> None:
+    """Fail unless the letter is fit to send through each part that has text of its own."""
+    if (project / COVER_LETTER).exists():
+        scopes = _SECTION.findall(read_text(project / COVER_LETTER))
+        for part in parts_of_form(project, PATCHES_MASTER):
+            if part in scopes:
+                compose(project, part)
 
 
 def fill(text: str, **fields: str) -> str:

@@ -43,7 +43,16 @@ def added_files(series: Sequence[Patch]) -> dict[str, Entry]:
 def _compare(project: Path, series: Sequence[Patch]) -> tuple[dict[str, Entry], dict[str, Entry]]:
     """What the project must hold for this series, and what it does hold, by path."""
     wanted = added_files(series)
+    for earlier, patch in zip(series, series[1:]):
+        if earlier.only_18 and not patch.only_18:
+            raise UserError(
+                f"{earlier.name} is for 18 alone, but {patch.name} follows it and is not; "
+                'patches with the trailer "Branch: 18" must come last'
+            )
     for patch in series:
+        if patch.only_18:
+            wanted[f"{PATCHES_18}/{patch.name}"] = Entry(REGULAR, patch.render())
+            continue
         for_master = master_form(patch)
         wanted[f"{PATCHES_MASTER}/{patch.name}"] = Entry(REGULAR, for_master.render())
         wanted[f"{PATCHES_18}/{patch.name}"] = (

@@ -14,6 +14,7 @@ from tooling.process import decode
 _FILE_START = re.compile(r"diff --git a/(.+) b/\1\n")
 # What follows the diff. A removed line can look like the start of a signature.
 _FOOTER = re.compile(r"(?ms)^(\nbase-commit: |-- \n(?![-+ @\\]|diff --git |\Z)).*")
+_BRANCH = re.compile(r"^Branch: *(.*?) *$", re.MULTILINE | re.IGNORECASE)
 _NO_REPOSITORY = Path("/")
 
 
@@ -29,6 +30,14 @@ class Patch:
     def subject(self) -> str:
         header = make_header(decode_header(message_from_string(self.message)["Subject"]))
         return str(header).replace("\n", "").removeprefix("[PATCH] ")
+
+    @property
+    def only_18(self) -> bool:
+        """Has it the trailer "Branch: 18", which keeps it out of master's series and the mail?"""
+        branches = _BRANCH.findall(self.message.rpartition("\n\n")[2])
+        if branches not in ([], ["18"]) or len(branches) < len(_BRANCH.findall(self.message)):
+            raise UserError(f'{self.name}: "Branch:" must say 18, once, in the last paragraph')
+        return bool(branches)
 
     @property
     def added(self) -> list[str]:

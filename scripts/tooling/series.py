@@ -8,7 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tooling import cover_letter, exported, source, submit
-from tooling.contents import read_parts
 from tooling.context import read_context
 from tooling.errors import UserError, warn
 from tooling.layout import PATCHES_18, PROJECT, WORK_TREE
@@ -59,13 +58,12 @@ def check(project: Path, path: Path | None = None) -> None:
         for number, patch in enumerate(series, start=1)
         if not patch.name.startswith(f"{number:04}-")
     ]
-    if unlinked := [patch.name for patch in series if "\nDiscussion: " not in patch.message]:
+    mailed = [patch for patch in series if not patch.only_18]
+    if unlinked := [patch.name for patch in mailed if "\nDiscussion: " not in patch.message]:
         raise UserError('these messages lack the trailer "Discussion:"', unlinked)
     if problems := problems + exported.differences(project, series):
         raise UserError(f"the project disagrees with {PATCHES_18}", problems)
-    if (project / cover_letter.COVER_LETTER).exists():
-        for through in read_parts(project, series):
-            cover_letter.compose(project, series, through)
+    cover_letter.check(project)
 
     if path or WORK_TREE.exists():
         tree = WorkTree((path or WORK_TREE).resolve())

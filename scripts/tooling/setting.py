@@ -3,18 +3,20 @@
 PostgreSQL 18 declares a setting in guc_tables.c, master in guc_parameters.dat.
 The entry for master is derived from the one for 18, so the two cannot drift.
 In postgresql.conf.sample master aligns with spaces, so only headings are the same.
+In buffile.c it indents the arguments of FileRead() and FileWrite() less deeply.
 """
 
 import re
 from dataclasses import replace
 
 from tooling.errors import UserError
-from tooling.patch import Patch, side, split_hunks
+from tooling.patch import Patch, old_lines, side, split_hunks
 
 SETTING = "temp_file_compression"
 GUC_TABLES = "src/backend/utils/misc/guc_tables.c"
 GUC_PARAMETERS = "src/backend/utils/misc/guc_parameters.dat"
 SAMPLE = "src/backend/utils/misc/postgresql.conf.sample"
+BUFFILE = "src/backend/storage/file/buffile.c"
 
 # Entries are in alphabetical order, and this one follows ours.
 _NEXT_ENTRY = (
@@ -22,6 +24,11 @@ _NEXT_ENTRY = (
     "group => 'RESOURCES_DISK',\n"
 )
 _HEADING = "# - Disk -\n"
+
+# A change to the first arguments of a call, and the line after it.
+_IO_CALL = re.compile(r"(?m)^ .* = File(?:Read|Write)\(.*\n((?:[-+].*\n)+ .*\n)")
+# On master the variable that takes the result has a name shorter by this much.
+_IO_OUTDENT = 10
 
 _STRING = r'(?:[^"\\]|\\.)*'
 _ENUM_ENTRY = re.compile(
@@ -55,6 +62,8 @@ def master_form(patch: Patch) -> Patch:
             raise UserError(f"{patch.name} may only add the setting's lines to {SAMPLE}")
         lines = f"\n{side(samples[0], '+').strip()}\n".splitlines(keepends=True)
         edits[SAMPLE] = _insertion(176, _HEADING, lines, "\n")
+    if _IO_CALL.search(buffile := patch.diffs.get(BUFFILE, "")):
+        edits[BUFFILE] = "".join(_outdented(hunk, patch.name) for hunk in split_hunks(buffile)[1:])
     # Without an "index" line: no blob of 18 is what these start from or lead to.
     diffs = {path: diff for path, diff in patch.diffs.items() if path != GUC_TABLES} | {
         path: f"diff --git a/{path} b/{path}\n--- a/{path}\n+++ b/{path}\n{text}"
@@ -68,6 +77,25 @@ def _insertion(near: int, before: str, lines: list[str], after: str) -> str:
     """A hunk that goes between two lines. `near` is only where git starts its search."""
     added = "".join(f"+{line}" for line in lines)
     return f"@@ -{near},2 +{near},{len(lines) + 2} @@\n {before}{added} {after}"
+
+
+def _outdented(hunk: str, origin: str) -> str:
+    """A hunk of buffile.c for master: if it is in one of the calls, without the call's head."""
+    if not (call := _IO_CALL.search(hunk)):
+        return hunk
+    before, after = hunk[: call.start(1)].partition("\n")[2], hunk[call.end() :]
+    if side(before + after, "-+"):
+        raise UserError(
+            f"{origin}: the hunk of {BUFFILE} at line {old_lines(hunk).start} holds more than the "
+            "arguments of a call, which master indents differently; move the rest further away"
+        )
+    body = ""
+    for sign, indent, text in re.findall(r"(.)([\t ]*)(.*\n)", call[1]):
+        tabs, spaces = divmod(len(indent.expandtabs(4)) - _IO_OUTDENT, 4)
+        body += sign + "\t" * tabs + " " * spaces + text
+    old, new = (int(n) + before.count("\n") for n in re.findall(r" [-+](\d+)", hunk)[:2])
+    removed, added = (side(body, signs).count("\n") for signs in (" -", " +"))
+    return f"@@ -{old},{removed} +{new},{added} @@\n{body}"
 
 
 def _master_entry(hunk: str, origin: str) -> list[str]:

@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 
 from tooling import cover_letter, source
 from tooling.checkout import Checkout
-from tooling.contents import read_parts
+from tooling.contents import parts_of_form
 from tooling.cover_letter import BLANK
 from tooling.errors import UserError, warn
 from tooling.git import git
@@ -92,7 +92,9 @@ def submit(project: Path, args: argparse.Namespace) -> None:
 
 def _start(project: Path, path: Path, args: argparse.Namespace) -> None:
     series, version = read_series(project / PATCHES_MASTER), int(args.version or 1)
-    parts = read_parts(project, series, args.through)
+    parts = parts_of_form(project, PATCHES_MASTER, args.through)
+    if args.through and args.through.lower() != list(parts)[-1].lower():
+        raise UserError(f"the part {args.through} is for 18 alone, and is never mailed")
     name = f"{args.through.lower()}-v{version}" if args.through else f"v{version}"
     output = (args.output or project / _OUTPUT / name).resolve()
     kept = Path(f"{output}.rebase")
@@ -106,7 +108,7 @@ def _start(project: Path, path: Path, args: argparse.Namespace) -> None:
             [_continue_command(kept)],
         )
     letter = cover_letter.fill(
-        cover_letter.compose(project, series, args.through),
+        cover_letter.compose(project, args.through),
         BASE=checkout.commit,
         BENCHMARK=args.benchmark_url or _public_remote(project) or BLANK.format("--benchmark-url"),
         CHANGES=f"Changes since v{version - 1}:\n{BLANK.format('CHANGES')}" if version > 1 else "",

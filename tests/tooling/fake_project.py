@@ -8,10 +8,9 @@ import subprocess
 from pathlib import Path
 
 from tooling.layout import PROJECT
-from tooling.setting import GUC_PARAMETERS, GUC_TABLES
+from tooling.setting import BUFFILE, GUC_PARAMETERS, GUC_TABLES
 
 SAMPLE = "src/backend/utils/misc/postgresql.conf.sample"
-BUFFILE = "src/backend/buffile.c"
 FRAME = "src/backend/frame.c"
 MODULE = "src/test/modules/test_fake/meson.build"
 TRAILER = "\n\nDiscussion: https://example.org/thread"
@@ -31,7 +30,7 @@ project('postgresql',
   [],
   version: '{version}',
 )
-install_data('src/backend/buffile.c', install_dir: 'bin')
+install_data('src/backend/storage/file/buffile.c', install_dir: 'bin')
 test('prepare', find_program('true'), suite: 'setup')
 test('not_root', find_program('sh'), args: ['-c', 'id -u > testrun/uid'], suite: 'test_fake',
   workdir: meson.build_root())
@@ -54,6 +53,17 @@ def enum_entry(name: str) -> str:
         '\t\t\tgettext_noop("Sets a file\'s method."),\n\t\t\tNULL\n\t\t},\n'
         f"\t\t&{name},\n\t\tMETHOD_NONE, {name}_options,\n\t\tNULL, NULL, NULL\n\t}},\n\n"
     )
+
+
+def io_calls(result: str, data: str) -> str:
+    """Two calls whose arguments are aligned, with tabs, after the name of their result."""
+    text = ""
+    for call, *arguments in (("FileRead", data, f"sizeof({data})"), ("FileWrite", f"{data} + n")):
+        head = f"\t{result} = {call}("
+        tabs, spaces = divmod(len(head.expandtabs(4)), 4)
+        joint = ",\n" + "\t" * tabs + " " * spaces
+        text += head + joint.join(["thisfile", *arguments, f"{call}Offset", "event);\n\n"])
+    return text
 
 
 def write(root: Path, files: dict[str, str]) -> None:
@@ -95,10 +105,12 @@ def make_postgres(root: Path, version: str) -> Path:
     if version.startswith("18"):
         files[GUC_TABLES] = _INCLUDES + enum_entry("first") + enum_entry("last") + "};\n"
         files[SAMPLE] = "# Top\n\n# - Disk -\n\n#limit = -1\t# tabs\n\n# End\n"
+        files[BUFFILE] += io_calls("file->nbytes", "buffer.data")
     else:
         files[GUC_TABLES] = _INCLUDES
         files[GUC_PARAMETERS] = f"[\n{{ name => 'a',\n}},\n\n{_NEXT_ENTRY}}},\n]\n"
         files[SAMPLE] = "# Other\n\n# - Disk -\n\n#limit = -1    # spaces\n\n# End\n"
+        files[BUFFILE] += io_calls("rc", "buffer.data")
     write(root, files)
     git(root, "init", "--quiet")
     commit(root, f"PostgreSQL {version}")
@@ -128,6 +140,25 @@ class Project:
         edit(self.work / FRAME, "two", "two\nthree\n")
         write(self.work, {MODULE: "tests += {\n  'name': 'test_fake',\n}\n"})
         commit(self.work, f"Compress files{TRAILER}")
+        self.run("scripts/series", "export")
+
+    def change_io_calls(self, more: str = "") -> None:
+        """Have the setting's patch change the arguments that master indents differently."""
+        second = git(self.work, "rev-parse", "HEAD").strip()
+        git(self.work, "reset", "--quiet", "--hard", "HEAD^")
+        old, new = (io_calls("file->nbytes", data) for data in ("buffer.data", "buffer->data"))
+        edit(self.work / BUFFILE, old, more + new)
+        edit(self.work / BUFFILE, "line 5\n", "line five\n")
+        git(self.work, "commit", "--all", "--amend", "--no-edit")
+        git(self.work, "cherry-pick", second)
+        write(self.root, {"patches/context": f"{SAMPLE} 1\n{BUFFILE} 1\n"})
+
+    def add_part_for_18(self) -> None:
+        """Export a third patch, as the part ABI."""
+        edit(self.work / FRAME, "one", "eighteen")
+        commit(self.work, "Keep the layout\n\nFor extensions.\n\nBranch: 18")
+        part = "    ABI\n      0003  Keep the layout\n"
+        edit(self.root / "README.patchset", "\nThe end", f"{part}\nThe end")
         self.run("scripts/series", "export")
 
     def exported(self) -> dict[str, bytes]:

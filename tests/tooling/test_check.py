@@ -45,6 +45,10 @@ def test_failed_configuration_fails_the_parts_that_need_it(project, pg18):
     assert "0 passed, 2 failed" in output
 
 
+def test_master_makes_no_promise_of_layout(project, master):
+    assert "skipped, since the source is not" in project.run(CHECK, "--source", master, "abi")
+
+
 def test_patch_that_only_changes_a_stock_test_has_it_run(project, pg18):
     script = "src/test/old/t/001_old.pl"
     test = f"test('old/001_old', find_program('grep'), args: ['good', files('{script}')])\n"

@@ -95,6 +95,15 @@ def test_part_of_the_series(project, pg18, patches, applied):
     )
 
 
+@pytest.mark.parametrize("part", ["Rest", "ABI", "all"])
+def test_only_18_gets_the_patches_for_18(project, pg18, master, part):
+    project.add_part_for_18()
+    for tree in (pg18, master):
+        project.run(CONFIGURE, "--source", tree, "--patches", part)
+        text = (project.root / "build/source" / FRAME).read_text()
+        assert "three" in text and ("eighteen" in text) == (tree == pg18 and part != "Rest")
+
+
 def test_more_patches_than_there_are(project, pg18):
     assert "holds only 2 patches" in project.fail(CONFIGURE, "--source", pg18, "--patches=3")
 

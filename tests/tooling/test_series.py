@@ -5,7 +5,19 @@ import shutil
 
 import pytest
 
-from fake_project import BUFFILE, FRAME, MODULE, SAMPLE, TRAILER, commit, edit, git, snapshot, write
+from fake_project import (
+    BUFFILE,
+    FRAME,
+    MODULE,
+    SAMPLE,
+    TRAILER,
+    commit,
+    edit,
+    git,
+    io_calls,
+    snapshot,
+    write,
+)
 from tooling.setting import GUC_PARAMETERS, GUC_TABLES
 
 SERIES = "scripts/series"
@@ -58,6 +70,47 @@ def test_change_beside_the_setting_is_not_dropped_from_master(project):
     edit(project.work / GUC_TABLES, '\t{\n\t\t{"last"', '\t/* new */\n\t{\n\t\t{"last"')
     git(project.work, "commit", "--all", "--amend", "--no-edit")
     assert "holds other changes" in project.fail(SERIES, "export")
+
+
+def test_arguments_of_the_io_calls_are_indented_for_master(project, master):
+    project.change_io_calls()
+    project.run(SERIES, "export")
+    git_am(master, project.root / "patches")
+    text = (master / BUFFILE).read_text()
+    assert text.endswith(io_calls("rc", "buffer->data")) and "line five" in text
+
+
+def test_change_beside_an_io_call_is_not_dropped_from_master(project):
+    project.change_io_calls(more="\tprepare();\n")
+    assert "holds more than the arguments" in project.fail(SERIES, "export")
+
+
+def test_patch_for_18_alone(project, pg18):
+    project.add_part_for_18()
+    (patch,) = project.root.glob("patches/**/0003*")
+    assert patch.parent.name == "18" and not patch.is_symlink()
+    assert "eighteen" in (project.root / FRAME).read_text()
+    before = project.exported()
+    shutil.rmtree(project.work)
+    project.run(SERIES, "apply", "--source", pg18)
+    project.run(SERIES, "export")
+    assert project.exported() == before
+    assert "consistent: 3 patches" in project.run(SERIES, "check")
+
+
+@pytest.mark.parametrize(
+    ("message", "complaint"),
+    [
+        (f"More{TRAILER}", "must come last"),
+        ("More\n\nBranch: 17", "must say 18"),
+        (f"More\n\nBranch: 18{TRAILER}", "in the last paragraph"),
+    ],
+)
+def test_misplaced_patch_or_trailer_is_refused(project, message, complaint):
+    project.add_part_for_18()
+    write(project.work, {FRAME: "more\n"})
+    commit(project.work, message)
+    assert complaint in project.fail(SERIES, "export")
 
 
 def test_apply_then_export_changes_nothing(project, pg18):

@@ -147,6 +147,13 @@ def test_part_has_its_own_patches_and_letter(project, master):
     assert re.search(r"lz4\nTime on a 125 MB/s disk\n +join of md5 text +60\n", text)
 
 
+def test_patches_for_18_alone_are_not_mailed(project, master, v1):
+    project.add_part_for_18()
+    project.run(*SUBMIT, master)
+    assert sorted(path.name for path in v1.glob("*.patch")) == [f"v1-{FIRST}", f"v1-{SECOND}"]
+    assert "never mailed" in project.fail(*SUBMIT, master, "--through", "ABI")
+
+
 def test_unknown_sender_draws_a_warning(project, master):
     write(project.root, {"gitconfig": ""})
     assert "give --from" in project.run(*SUBMIT, master)
@@ -339,12 +346,12 @@ def test_unusable_previous(project, master, scratch, v1):
 
 def test_check_holds_the_letter_to_its_limits(project):
     line = "é" * 76 + "\n"
-    longest = "Subject\n\n0001\n   0002\n" + line * 61 + "@@ Rest\n" + line * 65
+    longest = "@@ Core\n@@ ..\nSubject\n\n0001\n   0002\n" + line * 61 + "@@ Rest\n" + line * 65
     write(project.root, {LETTER: longest})
     project.run("scripts/series", "check")
     for text, complaint in [
         (longest + "\n", "131 lines"),
-        (longest.replace("@@", "\n@@"), "through Core:\n  it has 66 lines"),
+        (longest.replace("@@ Rest", "\n@@ Rest"), "through Core:\n  it has 66 lines"),
         (longest.replace("@@ Rest", "@@ Core..Tapes"), 'names "Core..Tapes"'),
         (longest.replace("0001", "0001 @WHAT@"), "no field @WHAT@"),
         (longest.replace("é", "éé", 1), "line 5 has 77 columns"),
