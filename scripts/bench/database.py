@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import psycopg
+import psycopg.sql
+
+from tooling.errors import UserError
 
 Row = tuple[Any, ...]
 Connection = psycopg.Connection[Row]
@@ -34,7 +37,13 @@ def scalar(connection: Connection, query: str, *parameters: object) -> Any:
 
 def configure(connection: Connection, settings: Mapping[str, str]) -> None:
     for name, value in settings.items():
-        fetch(connection, "SELECT set_config(%s, %s, false)", name, value)
+        try:
+            fetch(connection, "SELECT set_config(%s, %s, false)", name, value)
+        except psycopg.errors.InsufficientPrivilege as error:
+            role = psycopg.sql.Identifier(connection.info.user).as_string()
+            raise UserError(
+                f"{cause(error)}; have a superuser run: GRANT SET ON PARAMETER {name} TO {role}"
+            ) from error
 
 
 def cause(error: DatabaseError) -> str:

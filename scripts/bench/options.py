@@ -22,6 +22,7 @@ _MIN_MEMORY_CAP = 200 * units.MB
 _MIN_FRACTION = 0.01
 
 _THREAD_GRID = {"duplicates": [1, 10, 100, 1000], "connections": [1, 4, 8]}
+_TEMP_LIMITS = (None, 4, 1.25, 0.6)
 _PRESET_ROWS = {"quick": 500_000, "thread": 100_000_000}
 
 _LIMITS = ("drop_caches", "memory_cap", "hold_memory", "disk_cap", "dirty_cap", "neighbour")
@@ -57,7 +58,8 @@ class Options:
     paired: bool = False
     seconds: float = 4
     tpch_scale: float = 1.0
-    real_scale: int = 1
+    real_scale: float = 1
+    temp_limits: Sequence[float | None] = (None,)
     output: Path | None = None
     drop_caches: bool = False
     memory_cap: int | None = None
@@ -71,11 +73,16 @@ class Options:
     report: Path | None = None
 
     def parts(self) -> list[Options]:
-        """The default run adds a short paired table on real data to the grid."""
+        """The default run adds short paired tables on real data to the grid."""
         if not self.is_default or "none" not in (self.methods or METHODS):
             return [self]
-        sample = replace(self, workloads=workloads.SAMPLE, connections=[1], runs=min(self.runs, 3))
-        return [self, replace(sample, paired=True)]
+        sample = replace(self, paired=True, connections=[1], runs=min(self.runs, 3))
+        limited = replace(sample, temp_limits=_TEMP_LIMITS[1:], runs=min(self.runs, 2), seconds=3)
+        return [
+            self,
+            replace(sample, workloads=workloads.SAMPLE),
+            replace(limited, workloads=workloads.SAMPLE_UNDER_LIMITS),
+        ]
 
     def shareable(self) -> str:
         """The options that would repeat the run, without paths or connection strings."""
@@ -85,7 +92,9 @@ class Options:
                 values = value if isinstance(value, Sequence) else [value]
                 words.append(f"{_flag(name)}={','.join(map(str, values))}")
         flags = ("hold_memory", "drop_caches", "ignore_answers")
+        limits = ",".join(str(each or "none") for each in self.temp_limits)
         optional = (
+            any(self.temp_limits) and f"--temp-limits={limits}",
             self.paired and f"--paired --seconds={self.seconds:g}",
             self.work_mem_kb and f"--work-mem={units.format_work_mem(self.work_mem_kb)}",
             self.disk_cap and f"--disk-cap={self.disk_cap / units.MB:g}",
@@ -134,7 +143,9 @@ def _method(text: str) -> str:
 
 def _workload(text: str) -> str:
     groups = workloads.groups()
-    if text != "all" and not any(text in (group, *names) for group, names in groups.items()):
+    if text not in ("all", "limits") and not any(
+        text in (group, *names) for group, names in groups.items()
+    ):
         raise argparse.ArgumentTypeError(f"there is no workload {text!r}; --help lists them")
     return text
 
@@ -146,6 +157,10 @@ def _fraction(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of at least {_MIN_FRACTION}")
+
+
+def _temp_limit(text: str) -> float | None:
+    return None if text.lower() == "none" else _fraction(text.lower().removesuffix("x"))
 
 
 def _build(text: str) -> tuple[str | None, Path]:
@@ -174,11 +189,12 @@ def _parser() -> argparse.ArgumentParser:
         )
         for group, names in workloads.groups().items()
     ]
+    catalogue.append("  limits: real, with --paired --temp-limits none,4,1.25,0.6")
     parser = argparse.ArgumentParser(
         prog=PROGRAM,
         usage="%(prog)s [OPTION]...",
         description="Compare the methods of temp_file_compression.  See doc/benchmarking.md.",
-        epilog="\n".join(["workloads, by group (or all):", *catalogue]),
+        epilog="\n".join(["workloads, by group (or all, which is all but large):", *catalogue]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     counts: dict[str, Any] = {"type": _list_of(_grid_count), "metavar": "N,..."}
@@ -197,8 +213,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--seconds", type=_fraction, metavar="S", help="of each paired run (4)")
     add("--preset", choices=_PRESET_ROWS, help="the default grid alone, or that with 100M rows")
     add("--tpch-scale", type=_fraction, metavar="SF", help="TPC-H's scale factor (1)")
-    add("--real-scale", type=units.parse_count, metavar="N", help="copies of the real tables (1)")
-    add("--work-mem", type=units.parse_work_mem, metavar="SIZE", help="(4MB, or --server's own)")
+    add("--real-scale", type=_fraction, metavar="N", help="length of the real tables (1)")
+    add(
+        "--work-mem",
+        type=units.parse_work_mem,
+        metavar="SIZE",
+        help="(4MB; large 64MB; or --server's own)",
+    )
     add("--set", type=_setting, action="append", metavar="NAME=VALUE", help="a session setting")
 
     add = parser.add_argument_group("where").add_argument
@@ -209,6 +230,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--temp-dir", **directory, help="for its temporary files (--work-dir)")
 
     add = parser.add_argument_group("limits").add_argument
+    add(
+        "--temp-limits",
+        type=_list_of(_temp_limit),
+        metavar="X,...",
+        help="temp_file_limit, in multiples of the raw spill, such as none,4,0.6",
+    )
     add("--disk-cap", type=units.parse_rate, metavar="MB/s", help="bandwidth of temporary files")
     add("--dirty-cap", type=units.parse_size, metavar="SIZE", help="unwritten data of that disk")
     add("--memory-cap", type=units.parse_size, metavar="SIZE", help="memory left free for a run")
@@ -256,6 +283,8 @@ def _conflict(given: dict[str, Any]) -> str | None:
             return "--paired runs one connection for each method, so --connections does not apply"
         if "none" not in given.get("methods", METHODS):
             return "--paired compares with none; add it to --methods"
+    if "temp_limits" in given and "temp_file_limit" in dict(given.get("set", ())):
+        return "--temp-limits sets temp_file_limit, so --set cannot"
     labels = [label for label, _ in given.get("bindir", ()) if label]
     if len(set(labels)) < len(labels):
         return "--bindir gives a label twice"
@@ -269,6 +298,10 @@ def parse(arguments: Sequence[str]) -> Options:
     parser = _parser()
     parsed = vars(parser.parse_args(arguments))
     given = {name: value for name, value in parsed.items() if value not in (None, False)}
+    if "limits" in given.get("workloads", ()):
+        if len(given["workloads"]) > 1:
+            parser.error("the group limits runs alone; for other workloads, see --temp-limits")
+        given = {"temp_limits": list(_TEMP_LIMITS), **given, "workloads": ["real"], "paired": True}
     if conflict := _conflict(given):
         parser.error(conflict)
 
@@ -280,7 +313,9 @@ def parse(arguments: Sequence[str]) -> Options:
         given = {**_THREAD_GRID, "rows": [_PRESET_ROWS[preset]], **given}
     work_dir = given.setdefault("work_dir", Path(os.environ.get("TMPDIR") or "/var/tmp"))
     given.setdefault("temp_dir", work_dir)
-    given["work_mem_kb"] = given.pop("work_mem", None if "server" in given else 4096)
+    is_large = all(name.startswith("large") for name in given.get("workloads", ["hashjoin"]))
+    work_mem_kb = None if "server" in given else 65536 if is_large else 4096
+    given["work_mem_kb"] = given.pop("work_mem", work_mem_kb)
     given["settings"] = given.pop("set", [])
     builds = given.pop("bindir", [])
     if len(builds) > 1:

@@ -153,7 +153,22 @@ def test_failure_keeps_finished_rows(places, tmp_path):
     grid = ("--rows=30k,100k", "--connections=1", "--runs=1", "--methods=none")
     _, stderr = run(*places, *SMALL, *grid, "--set=temp_file_limit=6MB", status=1)
     assert "temp_file_limit" in stderr
-    assert [row.rows for row in read_results(tmp_path / "results.csv")] == [30_000]
+    [row] = read_results(tmp_path / "results.csv")
+    assert (row.rows, row.temp_file_limit_bytes) == (30_000, 6 * 2**20)
+
+
+@pytest.mark.parametrize("how", [("--connections=1",), ("--paired", "--seconds=0.1")])
+def test_a_method_that_meets_the_limit_is_shown_as_such(places, tmp_path, how):
+    limits = ("--temp-limits=none,1.25,0.6,0.01", "--methods=none,zstd,auto", "--runs=1")
+    stdout, _ = run(*places, *SMALL, "--duplicates=1", *how, *limits)
+    rows = {(r.limit_factor, r.method): r for r in read_results(tmp_path / "results.csv")}
+    failed = {key for key, row in rows.items() if row.over_limit}
+    assert failed == {(0.6, "none"), (0.01, "none"), (0.01, "zstd"), (0.01, "auto")}
+    raw = rows[None, "none"]
+    assert raw.temp_file_limit_bytes is None
+    assert rows[0.6, "auto"].temp_file_limit_bytes == pytest.approx(0.6 * raw.temp_bytes, abs=1024)
+    assert all(row.free_bytes > 0 for row in rows.values())
+    assert "fails" in stdout
 
 
 def write_back_settings():

@@ -19,11 +19,23 @@ def test_default_is_the_threads_grid():
 
 
 def test_only_the_default_run_adds_real_data():
-    grid, sample = options.parse(["--bindir=x", "--output=y"]).parts()
+    grid, sample, limited = options.parse(["--bindir=x", "--output=y"]).parts()
     assert (grid.paired, sample.paired, sample.connections) == (False, True, [1])
     assert set(sample.workloads) < set(workloads.groups()["real"])
+    assert (limited.paired, limited.temp_limits) == (True, (4, 1.25, 0.6))
     for arguments in ("--rows=1M", "--preset=quick", "--paired", "--methods=lz4"):
         assert len(options.parse([arguments]).parts()) == 1
+
+
+def test_the_group_limits_is_real_data_under_limits():
+    spelled_out = ["--workloads=real", "--paired", "--temp-limits=none,4x,1.25,0.6"]
+    parsed = options.parse(["--workloads=limits"])
+    assert parsed == options.parse(spelled_out) == options.parse(shlex.split(parsed.shareable()))
+
+
+def test_large_workloads_run_only_by_name():
+    assert options.parse(["--workloads=large"]).work_mem_kb == 64 * 1024
+    assert not [c for c in workloads.select(["all"], workloads.Sizes()) if "large" in str(c)]
 
 
 def test_builds_have_labels():
@@ -88,6 +100,9 @@ def test_groups_and_names_select_each_workload_once():
         ("--paired --connections 4", "--connections does not apply"),
         ("--paired --disk-cap 30", "--disk-cap does not apply"),
         ("--paired --methods lz4", "add it to --methods"),
+        ("--temp-limits 4,0", "at least 0.01"),
+        ("--temp-limits 4 --set temp_file_limit=1GB", "so --set cannot"),
+        ("--workloads limits,tpch", "see --temp-limits"),
         ("--seconds 3", "--seconds needs --paired"),
         ("--bindir a=x --bindir a=y", "a label twice"),
         ("--bindir =x", "is not a word"),

@@ -32,7 +32,7 @@ def run(places, directory, *arguments):
     """Run in this process, where the cache can be replaced, and at a small size."""
     parsed = options.parse([*map(str, places), "--runs=1", "--methods=none,lz4", *arguments])
     small = {"work_mem_kb": 64, "connections": [1]}
-    sizes = workloads.Sizes(rows=[10_000])
+    sizes = workloads.Sizes(rows=[10_000], real_scale=parsed.real_scale)
     parts = [(replace(p, **small), workloads.select(p.workloads, sizes)) for p in parsed.parts()]
     benchmark.run(parts, directory)
     return read_results(directory / "results.csv")
@@ -80,6 +80,12 @@ def test_every_workload_spills(small_tables, places, tmp_path):
     size = {(row.workload, row.method): row.temp_bytes for row in results}
     for name, _ in size:
         assert 0 < size[name, "lz4"] < size[name, "none"]
+
+
+def test_large_workloads_spill(small_tables, places, tmp_path):
+    results = run(places, tmp_path, "--workloads=large", "--real-scale=0.01")
+    sizes = [(row.workload, row.rows) for row in results if row.method == "lz4" and row.temp_bytes]
+    assert sizes == [("large-join", 9 * 1500), ("large-sort", 17 * 1500)]
 
 
 def test_decoding_and_apply_spill(small_tables, places, tmp_path):

@@ -1,6 +1,8 @@
 """results.csv, and the tables and chart made from it."""
 
+import csv
 import dataclasses
+import re
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,7 @@ from tooling.errors import UserError
 from tooling.layout import PROJECT
 
 VERSION_1 = Path(__file__).with_name("version-1")
+VERSION_2 = Path(__file__).with_name("version-2")
 
 # A file with only the oldest columns.  It must stay readable: do not update it.
 FIRST_RELEASE = """\
@@ -139,6 +142,44 @@ def runs(times, **fields):
 def test_version_1_gives_the_figures_that_it_gave():
     table = words(run("--report", VERSION_1)[0].replace("~", ""))
     assert table.startswith(words((VERSION_1 / "table.txt").read_text().partition("Medians")[0]))
+
+
+def test_version_2_gives_the_figures_that_it_gave():
+    def figures(table):
+        return sorted(re.findall(r"\S*\d(?:%| s| MB| GB)", words(table)))
+
+    before = (VERSION_2 / "table.txt").read_text()
+    assert figures(run("--report", VERSION_2)[0]) == figures(before)
+
+
+@pytest.mark.parametrize("directory", [VERSION_1, VERSION_2])
+def test_old_files_open_whole(directory):
+    lines = (directory / "results.csv").read_text().splitlines()
+    results = iter(read_results(directory / "results.csv"))
+    for cells in csv.reader(lines):
+        if cells[0] == "workload":
+            header = cells
+            continue
+        result = next(results)
+        values = [getattr(result, name) for name in header]
+        assert ["" if value is None else str(value) for value in values] == cells
+    assert next(results, None) is None
+
+
+def test_where_none_meets_the_limit_zstd_is_the_yardstick():
+    limit = {"limit_factor": 0.6, "temp_file_limit_bytes": 600}
+    failed = runs({"none": [0], "lz4": [0]}, paired_queries=0, over_limit=1, **limit)
+    timed = runs({"zstd": [2], "auto": [2.2], "a/a": [2]}, paired_queries=1, **limit)
+    assert "sort d=1 0.6x fails fails 2.00 s 110.0% 100.0%" in words(tables.render(failed + timed))
+
+
+@pytest.mark.parametrize("factor", [None, 4.0])
+def test_runs_under_different_temp_file_limits_are_not_pooled(factor):
+    first = runs({"none": [1], "lz4": [2]}, limit_factor=factor, temp_file_limit_bytes=10**6)
+    second = runs({"none": [10], "lz4": [5]}, limit_factor=factor, temp_file_limit_bytes=10**7)
+    table = words(tables.render(first + second))
+    assert "lz4 200% (200-200)" in table
+    assert "lz4 50% (50-50)" in table
 
 
 def test_files_of_two_versions_can_be_joined(tmp_path):

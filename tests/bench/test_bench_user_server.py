@@ -25,6 +25,7 @@ def server(bindir):
         admin.execute(
             "CREATE TABLE t AS SELECT id, md5(id::text) FROM generate_series(1, 20000) id;"
             "CREATE SEQUENCE s; CREATE USER alice; GRANT ALL ON t, s TO alice; ANALYZE t;"
+            'GRANT SET ON PARAMETER temp_file_compression TO alice; CREATE USER "Bob B";'
             "CREATE FUNCTION wipe() RETURNS int LANGUAGE sql AS 'DELETE FROM t RETURNING 1'"
         )
         yield admin, f"host={instance.socket_directory} dbname=postgres user=alice password=sesame"
@@ -80,6 +81,18 @@ def test_every_query_is_checked_before_any_runs(command, tmp_path):
     _, stderr = run(*command(f"{JOIN}; {JOIN}; SELECT 1 / (id - 7) FROM t"), status=1)
     assert "query3 failed: division by zero" in stderr
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("setting", "role", "options"),
+    [("temp_file_compression", "Bob B", ()), ("temp_file_limit", "alice", ("--temp-limits=2",))],
+)
+def test_a_missing_right_names_the_grant(server, command, setting, role, options):
+    context = "SELECT context FROM pg_settings WHERE name = %s"
+    if database.scalar(server[0], context, setting) == "user":
+        pytest.skip(f"anyone may set {setting} on this server")
+    _, stderr = run(*command(JOIN), f"--server={server[1]} user='{role}'", *options, status=1)
+    assert f'GRANT SET ON PARAMETER {setting} TO "{role}"' in stderr
 
 
 def test_the_protocol_admits_one_statement(server):

@@ -86,6 +86,7 @@ def _figures(paths: Iterable[Path], label: str | None) -> Figures | None:
         arms = [arm for arm in section.arms if arm.build[0] == label and arm.method in METHODS[1:]]
         for cell in section.cells:
             kind = next((k for k, v in kinds.items() if re.fullmatch(v, cell.first.workload)), None)
+            kind = None if cell.first.limit_factor else kind
             for measure, column in _measures(cell.first).items():
                 for arm in arms:
                     if kind and (percent := cell.percent(arm, column)):

@@ -23,6 +23,8 @@ from tooling.errors import UserError
 
 METHODS = ("none", "lz4", "zstd", "auto")
 BASELINE = "none"
+YARDSTICKS = (BASELINE, "zstd", "lz4", "auto")
+"""Under a limit, percentages are of the first of these that completes."""
 CONTROL = "a/a"
 """The method of the baseline's twin in a paired run."""
 
@@ -61,6 +63,11 @@ class Result:
     machine: str | None = None
     invocation: str | None = None
     dirty_cap_bytes: int | None = None
+    temp_file_limit_bytes: int | None = None
+    limit_factor: float | None = None
+    over_limit: int | None = None
+    """1 if temp_file_limit stopped the query.  Such a row measures nothing."""
+    free_bytes: int | None = None
 
 
 COLUMNS = {field.name: str(field.type).split()[0] for field in dataclasses.fields(Result)}

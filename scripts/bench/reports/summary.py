@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from statistics import mean, median
 from typing import NamedTuple, TypeVar
 
-from bench.reports.results import BASELINE, Result
+from bench.reports.results import BASELINE, METHODS, YARDSTICKS, Result
 from bench.units import format_size, format_work_mem
 
 _UNCAPPED = "no cap on disk or memory"
@@ -41,7 +41,8 @@ def _arm(run: Result) -> Arm:
 
 
 def _work(run: Result) -> Hashable:
-    return (run.workload, run.query_id, run.rows, run.duplicates, run.connections, run.work_mem_kb)
+    sizes = (run.rows, run.duplicates, run.connections, run.work_mem_kb)
+    return (run.workload, run.query_id, *sizes, run.limit_factor, run.temp_file_limit_bytes)
 
 
 class Cell:
@@ -49,8 +50,12 @@ class Cell:
 
     def __init__(self, runs: Sequence[Result], baseline: Arm | None) -> None:
         self.first = runs[0]
-        self.runs = _grouped(runs, _arm)
+        self.over_limit = {_arm(run) for run in runs if run.over_limit}
+        self.runs = _grouped((run for run in runs if _arm(run) not in self.over_limit), _arm)
         self.baseline = baseline
+        if baseline in self.over_limit:
+            others = (arm for method in YARDSTICKS for arm in self.runs if arm.method == method)
+            self.baseline = next(others, None)
         counts = [run.batches for run in runs if run.batches]
         self.batches = span(min(counts), max(counts)) if counts else ""
 
@@ -67,7 +72,7 @@ class Cell:
         value, baseline = self.value(arm, column), self.value(self.baseline, column)
         if not value or not baseline or not baseline.middle:
             return None
-        if not self.first.paired_queries:
+        if self.first.paired_queries is None:
             return Spread(*(100 * each / baseline.middle for each in value))
         rounds = {(run.invocation, run.run): x for run, x in self._known(self.baseline, column)}
         pairs = [(x, rounds.get((r.invocation, r.run))) for r, x in self._known(arm, column)]
@@ -85,15 +90,17 @@ class Section:
 
     def __init__(self, title: str, runs: list[Result], is_grid: bool, order: list[Arm]) -> None:
         self.title, self.runs, self.is_grid = title, runs, is_grid
-        self.is_paired = bool(runs[0].paired_queries)
+        self.is_paired = runs[0].paired_queries is not None
         # Not the order of its own runs, which may begin in the middle of a rotation.
         arms = sorted(set(map(_arm, runs)), key=order.index)
         self.builds = list(dict.fromkeys(arm.build for arm in arms))
-        self.arms = sorted(arms, key=lambda a: (self.builds.index(a.build), a.method != BASELINE))
+        ranks = {method: rank for rank, method in enumerate(METHODS)}
+        self.arms = sorted(arms, key=lambda a: (self.builds.index(a.build), ranks.get(a.method, 9)))
         self.baseline = next((arm for arm in self.arms if arm.method == BASELINE), None)
         self.cells = [
             Cell(runs, self.baseline)
-            for workload in _grouped(self.runs, lambda run: run.workload).values()
+            for limited in _grouped(self.runs, lambda run: run.limit_factor).values()
+            for workload in _grouped(limited, lambda run: run.workload).values()
             for runs in _grouped(workload, _work).values()
         ]
 
@@ -105,12 +112,12 @@ class Section:
         """The shortest labels that tell the cells apart."""
         labels = [label(cell.first, not self.is_grid) for cell in self.cells]
         return [
-            f"{text}, {data_size(cell.first)}" if labels.count(text) > 1 else text
+            f"{text}, {data_size(cell.first, with_limit=True)}" if labels.count(text) > 1 else text
             for text, cell in zip(labels, self.cells)
         ]
 
     def run_count(self) -> str:
-        counts = [len(runs) for cell in self.cells for runs in cell.runs.values()]
+        counts = [len(runs) for cell in self.cells for runs in cell.runs.values()] or [0]
         noun = "round" if self.is_paired else "run"
         return f"{span(min(counts), max(counts))} {noun}{'s' if max(counts) > 1 else ''}"
 
@@ -121,6 +128,10 @@ class Section:
             terms.append("a grouped join keeps them together")
         if any("hashjoin" in name and "grouped" not in name for name in names):
             terms.append("a join on id scatters them over its batches")
+        if any(run.limit_factor for run in self.runs):
+            terms.append("Nx: under a temp_file_limit of N times the raw spill")
+        if any(cell.over_limit for cell in self.cells):
+            terms.append("fails: stopped by it; where none fails, the one in seconds is 100%")
         if not self.is_paired:
             terms.append("w: concurrent connections")
         return "; ".join(terms) + "." if terms else ""
@@ -134,11 +145,12 @@ def sections(results: Sequence[Result]) -> list[Section]:
         )
         for invocation, runs in _grouped(results, lambda run: run.invocation).items()
     }
-    is_grid = {run.workload for run in results if not run.paired_queries} <= _GRIDS.keys()
+    timed = [run for run in results if run.paired_queries is None]
+    is_grid = all(run.workload in _GRIDS and not run.limit_factor for run in timed)
 
     def heading(run: Result) -> str:
         parts = [limits(run), run.settings and f"with {run.settings}"]
-        if run.paired_queries:
+        if run.paired_queries is not None:
             parts.insert(0, "paired")
         elif is_grid:
             parts[:0] = [_GRIDS[run.workload], data_size(run)]
@@ -152,7 +164,7 @@ def sections(results: Sequence[Result]) -> list[Section]:
     order, found = list(dict.fromkeys(map(_arm, results))), []
     for (title, details), runs in _grouped(results, lambda r: (heading(r), setting(r))).items():
         title = "; ".join([title, *(text for text, shown in zip(details, varies) if shown)])
-        grid = is_grid and not runs[0].paired_queries
+        grid = is_grid and runs[0].paired_queries is None
         found.append(Section(title[0].upper() + title[1:], runs, grid, order))
     return found
 
@@ -206,13 +218,17 @@ def limits(run: Result) -> str:
         parts.append(f"a neighbour writing from {period}")
     if run.caches_dropped:
         parts.append("caches dropped")
-    return ", ".join(parts) or _UNCAPPED
+    parts = parts or [_UNCAPPED]
+    if run.temp_file_limit_bytes is not None and not run.limit_factor:
+        parts.append(f"temp_file_limit {format_size(run.temp_file_limit_bytes)}")
+    return ", ".join(parts)
 
 
-def data_size(run: Result) -> str:
+def data_size(run: Result, with_limit: bool = False) -> str:
     rows, query = run.rows and f"{run.rows:,} rows", run.query_id and f"query {run.query_id}"
     memory = run.work_mem_kb and f"work_mem {format_work_mem(run.work_mem_kb)}"
-    return ", ".join(str(part) for part in (rows, query, memory) if part)
+    limit = with_limit and run.limit_factor and f"limit {run.temp_file_limit_bytes}"
+    return ", ".join(str(part) for part in (rows, query, memory, limit) if part)
 
 
 def data_sizes(section: Section) -> str:
@@ -226,5 +242,6 @@ def data_sizes(section: Section) -> str:
 
 def label(run: Result, named: bool = True) -> str:
     duplicates = f" d={run.duplicates}" if run.duplicates else ""
-    connections = "" if run.paired_queries else f" w={run.connections}"
-    return f"{run.workload if named else ''}{duplicates}{connections}".strip()
+    connections = f" w={run.connections}" if run.paired_queries is None else ""
+    limit = f" {run.limit_factor:g}x" if run.limit_factor else ""
+    return f"{run.workload if named else ''}{duplicates}{connections}{limit}".strip()

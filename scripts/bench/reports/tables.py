@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from statistics import geometric_mean
 
 from bench.reports import summary
@@ -85,8 +86,10 @@ def _warnings(section: Section) -> Iterator[str]:
 
 
 def _seconds(cell: Cell, arm: Arm, column: str) -> str:
+    if arm in cell.over_limit:
+        return "fails"
     if arm != cell.baseline and (percent := cell.percent(arm, column)):
-        if cell.first.paired_queries:
+        if cell.first.paired_queries is not None:
             return f"{percent.middle:.1f}%"
         return f"{'~' if cell.is_unclear(arm, column) else ''}{percent.middle:.0f}%"
     value = cell.value(arm, column)
@@ -140,7 +143,9 @@ def _by_build(section: Section, title: str, control: bool = False) -> list[tuple
     ]
 
 
-def _tables(section: Section, title: str, show: Callable[[Cell, Arm], list[str]]) -> list[str]:
+def _tables(
+    section: Section, title: str, show: Callable[[Cell, Arm], list[str]], limited: bool = True
+) -> list[str]:
     """A row for each cell, and for each arm the one or two columns that `show` gives."""
     keys = [[""], *([label] for label in section.labels())]
     if section.is_grid:
@@ -152,6 +157,9 @@ def _tables(section: Section, title: str, show: Callable[[Cell, Arm], list[str]]
         width = len(body[0]) // len(arms)
         header = [text for arm in arms for text in (arm.method, "")[:width]]
         rows = [key + row for key, row in zip(keys, [header, *body])]
+        rows[1:] = [
+            r for r, c in zip(rows[1:], section.cells) if limited or not c.first.limit_factor
+        ]
         left = [] if section.is_grid else [0]
         left += range(len(keys[0]) + 1, len(rows[0]), 2) if width == 2 else ()
         blocks.append("\n".join([heading, *aligned(rows, left)]))
@@ -176,24 +184,34 @@ def _paired(section: Section) -> list[str]:
     blocks = []
     for heading, arms in _by_build(section, "CPU time of a query", control=True):
         rows = [["", "batches", *(section.name(arm).split()[-1] for arm in arms), "+/-"]]
-        percents = [[cell.percent(arm, "cpu_seconds") for arm in arms] for cell in section.cells]
-        for label, cell, known in zip(section.labels(), section.cells, percents):
-            errors = [100 * max(p.high / p.middle - 1, 1 - p.low / p.middle) for p in known if p]
-            times = [_seconds(cell, arm, "cpu_seconds") for arm in arms]
-            rows.append([label, cell.batches, *times, f"{max(errors):.1f}%" if any(errors) else ""])
-        if len(section.cells) > 1:
-            means = [
-                f"{geometric_mean(p.middle for p in column if p):.1f}%"
-                if arm != section.baseline and all(column)
-                else ""
-                for arm, column in zip(arms, zip(*percents))
-            ]
-            rows.append(["geometric mean", "", *means, ""])
+        labelled = zip(section.labels(), section.cells)
+        for _, group in groupby(labelled, lambda each: each[1].first.limit_factor):
+            labels, cells = zip(*group)
+            percents = [[cell.percent(arm, "cpu_seconds") for arm in arms] for cell in cells]
+            for label, cell, known in zip(labels, cells, percents):
+                errors = [
+                    100 * max(p.high / p.middle - 1, 1 - p.low / p.middle) for p in known if p
+                ]
+                times = [_seconds(cell, arm, "cpu_seconds") for arm in arms]
+                rows.append(
+                    [label, cell.batches, *times, f"{max(errors):.1f}%" if any(errors) else ""]
+                )
+            if (
+                len(cells) > 2 - (not cells[0].first.limit_factor)
+                and len({cell.baseline for cell in cells}) == 1
+            ):
+                means = [
+                    f"{geometric_mean(p.middle for p in column if p):.1f}%"
+                    if arm != cells[0].baseline and all(column)
+                    else ""
+                    for arm, column in zip(arms, zip(*percents))
+                ]
+                rows.append(["geometric mean", "", *means, ""])
         blocks.append("\n".join([heading, *aligned(rows, left=[0])]))
     peak = "peak_memory_bytes_per_connection"
-    blocks += _file_sizes(section) + _tables(
-        section, "Peak memory", lambda c, a: [_size(c, a, peak)]
-    )
+    blocks += _file_sizes(section)
+    if not all(cell.first.limit_factor for cell in section.cells):
+        blocks += _tables(section, "Peak memory", lambda c, a: [_size(c, a, peak)], limited=False)
     return [*blocks, paragraph(summary.data_sizes(section))]
 
 

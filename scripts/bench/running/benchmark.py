@@ -65,6 +65,8 @@ def _possible(options: Options, cases: Sequence[Case], left_out: list[str]) -> l
     for case in cases:
         is_parallel = options.paired and case.workload.needs_workers
         reason = "--paired times serial plans" if is_parallel else unavailable.get(case.dataset)
+        if case.workload.is_sampled and any(options.temp_limits):
+            reason = "--temp-limits is for queries"
         by_reason.setdefault(reason, []).append(case)
     for reason, some in by_reason.items():
         if reason:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bench import database, procfs
@@ -51,9 +51,10 @@ def _files(root: Path) -> Iterator[tuple[str, int]]:
                 yield name, os.stat(os.path.join(directory, name)).st_size
 
 
-def inspect(server: Server, workload: Workload, settings: Mapping[str, str]) -> Inspection:
+def inspect(arm: sessions.Arm, workload: Workload) -> Inspection:
+    server = arm.server
     if not server.read_only:  # It would fill the log of a user's server.
-        settings = {**settings, **_TRACE_SORT}
+        arm = replace(arm, settings={**arm.settings, **_TRACE_SORT})
     seen = Inspection()
     plan, messages = seen.evidence.plan, seen.evidence.messages
     statements = workload.statements
@@ -62,7 +63,7 @@ def inspect(server: Server, workload: Workload, settings: Mapping[str, str]) -> 
     server.settle()
     before = server.temp_bytes()
 
-    with sessions.opened([(server, settings)]) as [session]:
+    with sessions.opened([arm]) as [session]:
         session.connection.add_notice_handler(lambda n: messages.append(n.message_primary or ""))
         if workload.explain:
             plan.update(session.run([f"EXPLAIN (FORMAT JSON) {workload.explain}"])[0][0][0]["Plan"])

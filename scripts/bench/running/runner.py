@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Optional
 
 from bench import database
 from bench.options import Options
 from bench.progress import Progress
 from bench.reports import record
-from bench.reports.results import BASELINE, CONTROL, Result, ResultWriter, fingerprint
+from bench.reports.results import BASELINE, CONTROL, YARDSTICKS, Result, ResultWriter, fingerprint
 from bench.running import sessions, timing
 from bench.running.inspection import Inspection, inspect
 from bench.running.server import Server
+from bench.running.sessions import Arm, OverLimitError
 from bench.units import MB, format_size, format_work_mem
 from bench.workloads.model import SERIAL, Case, Dataset
 from tooling.errors import UserError
@@ -24,17 +27,9 @@ from tooling.setting import SETTING
 # table in a second, and loading takes as long as a few queries.
 _BYTES_PER_SECOND = 80 * MB
 _LOAD_QUERIES = 3
+_LIMIT = "temp_file_limit"
 
-
-@dataclass(frozen=True)
-class Arm:
-    """One of the things that are compared."""
-
-    server: Server
-    method: str
-
-    def __str__(self) -> str:
-        return f"{self.server.label or ''} {self.method}".strip()
+Inspections = dict[Arm, Optional[Inspection]]
 
 
 def choose_arms(servers: Sequence[Server], wanted: Sequence[str] | None) -> list[Arm]:
@@ -67,6 +62,8 @@ def _blaming(case: Case) -> Iterator[None]:
         yield
     except database.DatabaseError as error:
         raise UserError(f"{case} failed: {database.cause(error)}") from error
+    except OverLimitError as error:
+        raise UserError(f"{case} failed with {error.arm}: {error}") from error
 
 
 class Runner:
@@ -79,6 +76,8 @@ class Runner:
         self._writer = writer
         self._turn = 0
         self._rows: int | None = None
+        self._answers: dict[tuple[str, bool], tuple[Arm, object]] = {}
+        """The first of each workload on the present data, timed and untimed."""
 
     def run(self, cases: Sequence[Case]) -> None:
         loads = {c.dataset: _LOAD_QUERIES * _query_seconds(c.dataset) for c in cases}
@@ -95,10 +94,10 @@ class Runner:
             # Whatever is wrong with a query shows before any is timed.
             own = [case for case in cases if case.dataset == dataset]
             self._plan([case for case in own if not case.workload.spill])
-            for case, inspections in [(case, self._inspect(case)) for case in own]:
-                if inspections:
-                    with _blaming(case):
-                        self._time(case, inspections)
+            self._answers.clear()
+            for case, inspections in [each for one in own for each in self._prepare(one)]:
+                with _blaming(case):
+                    self._time(case, inspections)
         if len(self.skipped) == len(cases):
             raise UserError("no query wrote a temporary file; try a smaller --work-mem")
 
@@ -110,22 +109,25 @@ class Runner:
 
     def _case_work(self, case: Case) -> float:
         timed = sum(self._run_work(case, count) for count in self._options.connections)
-        return len(self._arms) * (_query_seconds(case.dataset) + self._options.runs * timed)
+        return (
+            len(self._arms)
+            * len(self._options.temp_limits)
+            * (_query_seconds(case.dataset) + self._options.runs * timed)
+        )
 
-    def _settings(self, case: Case, arm: Arm) -> dict[str, str]:
+    def _configured(self, case: Case, arm: Arm) -> Arm:
         settings = {**(SERIAL if self._options.paired else {}), **case.workload.settings}
         if kilobytes := case.workload.work_mem_kb or self._options.work_mem_kb:
             settings["work_mem"] = settings["maintenance_work_mem"] = format_work_mem(kilobytes)
         settings.update(self._options.settings)
         if arm.server.methods:
-            settings[SETTING] = BASELINE if arm.method == CONTROL else arm.method
-        return settings
+            settings[SETTING] = arm.method
+        return replace(arm, settings={**settings, **arm.settings})
 
     def _plan(self, cases: Sequence[Case]) -> None:
         mistakes = []
-        arm = self._arms[0]
         for case in cases:
-            with sessions.opened([(arm.server, self._settings(case, arm))]) as [session]:
+            with sessions.opened([self._configured(case, self._arms[0])]) as [session]:
                 try:
                     session.run([f"EXPLAIN {case.workload.statements[0]}"])
                 except database.DatabaseError as error:
@@ -133,45 +135,82 @@ class Runner:
         if mistakes:
             raise UserError("\n".join(mistakes))
 
-    def _inspect(self, case: Case) -> dict[Arm, Inspection]:
-        """Confirm what spills in each arm; return nothing if the case is skipped."""
-        spill, work = case.workload.spill, _query_seconds(case.dataset)
-        inspections: dict[Arm, Inspection] = {}
-        for arm in self._arms:
-            with _blaming(case):
-                seen = inspect(arm.server, case.workload, self._settings(case, arm))
-            if not (spill or seen.written_bytes or inspections):
-                self.skipped.append(case.workload.name)
-                self._progress.skip(self._case_work(case) - work)
-                self._progress.advance(work, f"{case} does not spill")
-                return {}
-            if spill and not (seen.written_bytes and spill.is_shown_by(seen.evidence)):
-                raise UserError(
-                    f"{case} with {arm} did not spill from {spill.source} "
-                    f"(plan: {seen.evidence.outline()}; {format_size(seen.written_bytes)} "
-                    "spilled); try other --rows or a smaller --work-mem"
-                )
-            if self._options.paired and seen.evidence.used_workers():
-                raise UserError(f"{case} has a parallel plan, which --paired cannot time")
-            inspections[arm] = seen
-            first = self._arms[0]
-            self._compare(case, (first, inspections[first].answer), (arm, seen.answer))
-            self._progress.advance(work, f"{case} {arm}: spills")
-        return inspections
+    def _prepare(self, case: Case) -> Iterator[tuple[Case, Inspections]]:
+        """The case under each limit, with what spills in each arm; nothing if it is skipped."""
+        first = self._arms[0]
+        # Limits are multiples of what this one spills.
+        if any(self._options.temp_limits):
+            first = replace(first, method=BASELINE, settings={_LIMIT: "-1"})
+        raw = self._inspect(case, first)
+        if not (raw and raw.written_bytes):
+            self.skipped.append(case.workload.name)
+            self._progress.skip(self._case_work(case) - _query_seconds(case.dataset))
+            return
+        for factor in self._options.temp_limits:
+            limited, arms = replace(case, limit=factor), self._arms
+            if any(self._options.temp_limits):
+                kilobytes = math.ceil(factor * raw.temp_bytes / 1024) if factor else -1
+                arms = [replace(arm, settings={_LIMIT: str(kilobytes)}) for arm in arms]
+            yield (
+                limited,
+                {
+                    self._configured(case, arm): raw
+                    if arm == first and not factor
+                    else self._inspect(limited, arm)
+                    for arm in arms
+                },
+            )
 
-    def _time(self, case: Case, inspections: dict[Arm, Inspection]) -> None:
-        reference = None
+    def _inspect(self, case: Case, arm: Arm) -> Inspection | None:
+        """Confirm what spills.  None if the arm does not complete under the case's limit."""
+        spill, work = case.workload.spill, _query_seconds(case.dataset)
+        with _blaming(case):
+            try:
+                seen = inspect(self._configured(case, arm), case.workload)
+            except OverLimitError:
+                if not case.limit:
+                    raise
+                return None
+        if spill and not (seen.written_bytes and spill.is_shown_by(seen.evidence)):
+            raise UserError(
+                f"{case} with {arm} did not spill from {spill.source} "
+                f"(plan: {seen.evidence.outline()}; {format_size(seen.written_bytes)} "
+                "spilled); try other --rows or a smaller --work-mem"
+            )
+        if self._options.paired and seen.evidence.used_workers():
+            raise UserError(f"{case} has a parallel plan, which --paired cannot time")
+        self._compare(case, arm, seen.answer, is_timed=False)
+        outcome = "spills" if seen.written_bytes else "does not spill"
+        self._progress.advance(work, f"{case} {outcome} with {arm}")
+        return seen
+
+    def _time(self, case: Case, inspections: Inspections) -> None:
         measure = self._paired if self._options.paired else self._interleaved
         for count in self._options.connections:
-            for number in range(1, self._options.runs + 1):
-                for arm, seen, run in measure(case, inspections, count):
-                    reference = reference or (arm, run.answers[0])
-                    for answer in run.answers:
-                        self._compare(case, reference, (arm, answer))
-                    if case.workload.spill and not run.temp_bytes:
-                        raise UserError(f"{case} wrote no temporary file with {arm}")
-                    self._record(case, arm, count, number, run, seen)
-                self._turn += 1
+            fitting = {arm: seen for arm, seen in inspections.items() if seen}
+            for arm in (arm for arm in inspections if arm not in fitting):
+                self._record(case, arm, count, 1, None, Inspection())
+            number = 1
+            while fitting and number <= self._options.runs:
+                try:
+                    for arm, seen, run in measure(case, fitting, count):
+                        for answer in run.answers:
+                            self._compare(case, arm, answer, is_timed=True)
+                        if case.workload.spill and not run.temp_bytes:
+                            raise UserError(f"{case} wrote no temporary file with {arm}")
+                        self._record(case, arm, count, number, run, seen)
+                except OverLimitError as error:  # What auto stores varies from run to run.
+                    if not case.limit:
+                        raise
+                    arm = next(
+                        a
+                        for a in fitting
+                        if a.server is error.arm.server and a.settings == error.arm.settings
+                    )
+                    self._record(case, arm, count, number, None, fitting.pop(arm))
+                else:
+                    number += 1
+                    self._turn += 1
 
     def _in_turn(self, arms: list[Arm]) -> list[Arm]:
         """An order in which each takes its turn at going first."""
@@ -181,33 +220,40 @@ class Runner:
     def _interleaved(
         self, case: Case, seen: dict[Arm, Inspection], count: int
     ) -> Iterator[tuple[Arm, Inspection, timing.Timing]]:
-        for arm in self._in_turn(self._arms):
-            settings = self._settings(case, arm)
-            run = timing.by_clock(arm.server, case.workload, settings, count, seen[arm])
-            yield arm, seen[arm], run
+        for arm in self._in_turn(list(seen)):
+            yield arm, seen[arm], timing.by_clock(arm, case.workload, count, seen[arm])
 
     def _paired(
         self, case: Case, seen: dict[Arm, Inspection], count: int
     ) -> Iterator[tuple[Arm, Inspection, timing.Timing]]:
-        baseline = next(arm for arm in self._arms if arm.method == BASELINE)
-        seen = {**seen, Arm(baseline.server, CONTROL): seen[baseline]}
+        baseline = min(seen, key=lambda arm: YARDSTICKS.index(arm.method))
+        seen = {**seen, replace(baseline, method=CONTROL): seen[baseline]}
         order = self._in_turn(list(seen))
-        wanted = [(arm.server, self._settings(case, arm)) for arm in order]
-        runs = dict(zip(order, timing.paired(wanted, case.workload, self._options.seconds)))
+        runs = dict(zip(order, timing.paired(order, case.workload, self._options.seconds)))
         for arm, its in seen.items():
             run = replace(runs[arm], temp_bytes=its.temp_bytes, written_bytes=its.written_bytes)
             yield arm, its, run
 
-    def _compare(self, case: Case, first: tuple[Arm, object], second: tuple[Arm, object]) -> None:
-        if first[1] != second[1] and not self._options.ignore_answers:
+    def _compare(self, case: Case, arm: Arm, answer: object, is_timed: bool) -> None:
+        first, expected = self._answers.setdefault((case.workload.name, is_timed), (arm, answer))
+        if answer != expected and not self._options.ignore_answers:
             raise UserError(
-                f"{case}: the answer with {second[0]} differs from an earlier one with {first[0]}"
+                f"{case}: the answer with {arm} differs from an earlier one with {first}"
                 + ("; if it varies by itself, use --ignore-answers" if self._options.server else "")
             )
 
     def _record(
-        self, case: Case, arm: Arm, count: int, number: int, run: timing.Timing, seen: Inspection
+        self,
+        case: Case,
+        arm: Arm,
+        count: int,
+        number: int,
+        run: timing.Timing | None,
+        seen: Inspection,
     ) -> None:
+        """Without a run, record that the arm met the limit."""
+        is_over, run = run is None, run or timing.Timing()
+        limit = arm.server.temp_file_limit(arm.settings.get(_LIMIT))
         options = self._options
         neighbour_from, neighbour_to = options.neighbour or (None, None)
         self._writer.add(
@@ -241,10 +287,17 @@ class Runner:
                 file_system=arm.server.file_system,
                 machine=record.machine() if arm.server.is_local else None,
                 invocation=self._writer.invocation,
+                temp_file_limit_bytes=limit,
+                limit_factor=case.limit,
+                over_limit=int(is_over),
+                free_bytes=arm.server.free_bytes(),
             )
         )
+        if is_over:
+            self._progress.advance(0, f"{case} w={count} {arm}: over the limit")
+            return
         seconds = f"{run.cpu_seconds:.3f} s CPU" if options.paired else f"{run.wall_seconds:.2f} s"
         self._progress.advance(
             0 if arm.method == CONTROL else self._run_work(case, count),
-            f"{case} w={count} {arm}, run {number}: {seconds}, {format_size(run.temp_bytes)}",
+            f"{case} w={count} {arm}, run {number}: {seconds}, {format_size(run.temp_bytes or 0)}",
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import socket
 import struct
 from collections.abc import Mapping
@@ -75,6 +76,12 @@ class Server:
         query = "SELECT temp_bytes FROM pg_stat_database WHERE datname = current_database()"
         return int(self.ask(query))
 
+    def temp_file_limit(self, value: str | None) -> int | None:
+        """The bytes that a value of the setting, or else its default, allows."""
+        query = "SELECT set_config('temp_file_limit', %s, true)"
+        text = self.ask(query, value) if value else self.ask("SHOW temp_file_limit")
+        return None if text == "-1" else int(self.ask("SELECT pg_size_bytes(%s)", text))
+
     def pin(self, pid: int, cpu: int) -> None:
         # In a container, even root may not move another user's process.
         identity = {} if self.read_only else unprivileged.identity()
@@ -95,6 +102,10 @@ class Server:
     def disturbance(self) -> AbstractContextManager[None]:
         """What else happens during a timed run."""
         return nullcontext()
+
+    def free_bytes(self) -> int | None:
+        """Of the file system that the temporary files are on."""
+        return next((shutil.disk_usage(each).free for each in self.spill_directories), None)
 
     def usage(self) -> Usage | None:
         """None if others use the server too."""

@@ -6,8 +6,10 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
+
+from psycopg.errors import ConfigurationLimitExceeded
 
 from bench import database, procfs
 from bench.database import Connection, Row
@@ -26,48 +28,77 @@ class AbandonedError(Exception):
     """The session's work is no longer wanted."""
 
 
+@dataclass(frozen=True)
+class Arm:
+    """One of the things that are compared."""
+
+    server: Server
+    method: str
+    settings: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.server.label or ''} {self.method}".strip()
+
+
+class OverLimitError(Exception):
+    """An arm's query met temp_file_limit."""
+
+    def __init__(self, arm: Arm, message: str) -> None:
+        super().__init__(message)
+        self.arm = arm
+
+
 @dataclass
 class Session:
-    server: Server
-    settings: Mapping[str, str]
+    arm: Arm
     connection: Connection
     pid: int = 0
     abandoned: bool = False
 
     def begin(self) -> None:
-        self.connection.execute("BEGIN READ ONLY" if self.server.read_only else "BEGIN")
-        database.configure(self.connection, self.settings)
+        self.connection.execute("BEGIN READ ONLY" if self.arm.server.read_only else "BEGIN")
+        database.configure(self.connection, self.arm.settings)
 
     def run(self, statements: Sequence[str]) -> list[Row]:
         rows = []
         for statement in statements:
             if self.abandoned:
                 raise AbandonedError
-            rows += database.fetch(self.connection, statement)
+            try:
+                rows += database.fetch(self.connection, statement)
+            except ConfigurationLimitExceeded as error:
+                raise OverLimitError(self.arm, database.cause(error)) from error
         return rows
 
     def has_ended(self) -> bool:
-        if self.server.is_local:
+        if self.arm.server.is_local:
             return not procfs.exists(self.pid)
-        return not self.server.ask("SELECT count(*) FROM pg_stat_activity WHERE pid = %s", self.pid)
+        query = "SELECT count(*) FROM pg_stat_activity WHERE pid = %s"
+        return not self.arm.server.ask(query, self.pid)
 
 
 @contextmanager
-def opened(wanted: Sequence[tuple[Server, Mapping[str, str]]]) -> Iterator[list[Session]]:
+def opened(arms: Sequence[Arm]) -> Iterator[list[Session]]:
     """Afterwards the backends have ended, and so have reported their temporary files."""
-    sessions = []
-    with interrupt.cleanup_stack() as stack:
-        for server, settings in wanted:
-            session = Session(server, settings, database.connect(server.conninfo))
-            stack.callback(session.connection.close)
-            session.begin()
-            session.pid = database.scalar(session.connection, "SELECT pg_backend_pid()")
-            sessions.append(session)
-        yield sessions
-    process.wait_until(
-        lambda: all(session.has_ended() for session in sessions),
-        "the backends to end (is there a connection pooler?)",
-    )
+    sessions: list[Session] = []
+
+    def wait_for_ends() -> None:
+        what = "the backends to end (is there a connection pooler?)"
+        process.wait_until(lambda: all(session.has_ended() for session in sessions), what)
+
+    try:
+        with interrupt.cleanup_stack() as stack:
+            for arm in arms:
+                session = Session(arm, database.connect(arm.server.conninfo))
+                stack.callback(session.connection.close)
+                session.begin()
+                session.pid = database.scalar(session.connection, "SELECT pg_backend_pid()")
+                sessions.append(session)
+            yield sessions
+    except OverLimitError:  # The run goes on, and must not be charged with these files.
+        wait_for_ends()
+        raise
+    wait_for_ends()
 
 
 def run_together(

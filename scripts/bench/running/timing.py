@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from bench import procfs
 from bench.database import Row
 from bench.running import sessions
 from bench.running.inspection import Inspection
-from bench.running.server import Server
 from bench.workloads.model import Workload
 
 # The kernel counts in ticks, which would show as load in a short run.
@@ -24,20 +23,19 @@ class Timing:
 
     wall_seconds: float = 0
     cpu_seconds: float | None = None
-    temp_bytes: int = 0
-    written_bytes: int = 0
+    temp_bytes: int | None = None
+    written_bytes: int | None = None
     other_load: float | None = None
     answers: list[list[Row]] = field(default_factory=list)
 
 
-def by_clock(
-    server: Server, workload: Workload, settings: Mapping[str, str], count: int, seen: Inspection
-) -> Timing:
+def by_clock(arm: sessions.Arm, workload: Workload, count: int, seen: Inspection) -> Timing:
+    server = arm.server
     server.settle()
     run = Timing(written_bytes=seen.written_bytes * count)
     temp_before, before, others = server.temp_bytes(), server.usage(), procfs.others_seconds()
     other_writes = 0
-    with sessions.opened([(server, settings)] * count) as opened:
+    with sessions.opened([arm] * count) as opened:
         with server.disturbance():
             run.wall_seconds, run.answers = sessions.run_together(
                 opened, lambda session: session.run(workload.statements)
@@ -61,9 +59,7 @@ def by_clock(
     return run
 
 
-def paired(
-    arms: Sequence[tuple[Server, Mapping[str, str]]], workload: Workload, seconds: float
-) -> list[Timing]:
+def paired(arms: Sequence[sessions.Arm], workload: Workload, seconds: float) -> list[Timing]:
     """Let a backend for each arm repeat the workload, all on one CPU.
 
     They take turns every few milliseconds, so whatever slows the machine slows them
@@ -87,10 +83,10 @@ def paired(
                 done.add(session.pid)
             session.begin()
 
-    arms[0][0].settle()
+    arms[0].server.settle()
     with sessions.opened(arms) as opened:
         for session in opened:
-            session.server.pin(session.pid, max(os.sched_getaffinity(0)))
+            session.arm.server.pin(session.pid, max(os.sched_getaffinity(0)))
         started = time.monotonic()
         sessions.run_together(opened, repeat, lambda: len(done) == len(arms))
     return [timings[session.pid] for session in opened]

@@ -10,6 +10,7 @@ from bench.workloads.model import Case
 
 # What the default run shows of the group "real".
 SAMPLE = ("flights-join", "gcide-join", "gcide-cte", "manual-join", "manual-sort")
+SAMPLE_UNDER_LIMITS = ("flights-join", "manual-sort")
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Sizes:
     """None for each group's default."""
     duplicates: Sequence[int] = (1,)
     tpch_scale: float = 1
-    real_scale: int = 1
+    real_scale: float = 1
     work_mem_kb: int = 4096
 
 
@@ -39,6 +40,7 @@ def _catalogue(sizes: Sizes) -> dict[str, list[Case]]:
         "text": [case for rows in counts for case in wide.text(rows)],
         "bytea": [case for rows in counts for case in wide.bytea(rows)],
         "real": real.cases(sizes.real_scale),
+        "large": real.large(sizes.real_scale),
         "rereading": real.rereading(sizes.real_scale),
         "replication": replication.cases(sizes.real_scale),
         "tpch": tpch.cases(sizes.tpch_scale),
@@ -51,11 +53,11 @@ def groups() -> dict[str, list[str]]:
 
 
 def select(names: Iterable[str], sizes: Sizes) -> list[Case]:
-    """The cases of the given workloads and groups."""
+    """The cases of the given workloads and groups.  "all" spares the disk the large ones."""
     wanted = set(names)
     return [
         case
         for group, cases in _catalogue(sizes).items()
         for case in cases
-        if wanted & {"all", group, case.workload.name}
+        if wanted & {group, case.workload.name} or ("all" in wanted and group != "large")
     ]

@@ -77,6 +77,9 @@ class Case:
     dataset: Dataset
     workload: Workload
     duplicates: int | None = None
+    limit: float | None = None
+    """temp_file_limit, as a multiple of what the workload spills uncompressed."""
 
     def __str__(self) -> str:
-        return self.workload.name + (f" d={self.duplicates}" if self.duplicates else "")
+        duplicates = f" d={self.duplicates}" if self.duplicates else ""
+        return self.workload.name + duplicates + (f" {self.limit:g}x" if self.limit else "")

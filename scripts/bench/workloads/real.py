@@ -1,5 +1,7 @@
 """Workloads on public data: narrow rows with NULLs, prose, and wide rows with jsonb."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -41,6 +43,9 @@ class PublicTable(Dataset):
         )
         return rows * self.copies
 
+    def scaled(self, scale: float) -> PublicTable:
+        return replace(self, copies=max(1, round(self.copies * scale)))
+
     def names(self, form: str = "{0}") -> str:
         return ", ".join(form.format(column.split()[0]) for column in self.columns.split(","))
 
@@ -68,7 +73,7 @@ _MANUAL = PublicTable(
     key="title, line",
     index="key, left(body, 400), id",
     copies=8,
-    copy_bytes=12 * MB,
+    copy_bytes=6 * MB,
 )
 TABLES = (_FLIGHTS, _GCIDE, _MANUAL)
 
@@ -80,8 +85,8 @@ def _rescans(table: PublicTable, rows: str, times: int) -> str:
     )
 
 
-def _operations(table: PublicTable) -> list[Case]:
-    name, sums = table.source.__name__, table.sums()
+def _operations(table: PublicTable, name: str) -> list[Case]:
+    sums = table.sums()
     both = f"{table.sums('a.')}, {table.sums('b.')}"
     # Skipping rows makes the sums depend on the order.
     sort = f"SELECT {sums} FROM (SELECT * FROM t ORDER BY key, id OFFSET 1000) s"
@@ -100,12 +105,21 @@ def _operations(table: PublicTable) -> list[Case]:
     return [Case(table, workload) for workload in workloads]
 
 
-def cases(scale: int) -> list[Case]:
-    tables = (replace(each, copies=each.copies * scale) for each in TABLES)
-    return [case for table in tables for case in _operations(table)]
+def cases(scale: float) -> list[Case]:
+    return [c for table in TABLES for c in _operations(table.scaled(scale), table.source.__name__)]
 
 
-def rereading(scale: int) -> list[Case]:
+def large(scale: float) -> list[Case]:
+    """A join and a sort that each spill about 6 GB of wide rows."""
+    return [
+        case
+        for name, times in (("large-join", 110), ("large-sort", 217))
+        for case in _operations(_MANUAL.scaled(times * scale), "large")
+        if case.workload.name == name
+    ]
+
+
+def rereading(scale: float) -> list[Case]:
     """Prose that is written once and read very often."""
     rescans = _rescans(_GCIDE, "SELECT * FROM t LIMIT 20000", 100)
     leads = " + ".join(f"lead(id, {100 * k}, 0) OVER ()" for k in range(1, 101))
@@ -114,4 +128,4 @@ def rereading(scale: int) -> list[Case]:
         query("many-rescans", rescans, evidence.rescanned("CTE Scan")),
         replace(query("many-readers", readers, evidence.WINDOW), work_mem_kb=64),
     ]
-    return [Case(replace(_GCIDE, copies=scale), workload) for workload in workloads]
+    return [Case(_GCIDE.scaled(scale), workload) for workload in workloads]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 from bench.workloads import evidence, real
@@ -135,8 +135,8 @@ def _apply(name: str) -> Workload:
     )
 
 
-def cases(scale: int) -> list[Case]:
-    tables = [replace(table, copies=table.copies * scale) for table in real.TABLES]
+def cases(scale: float) -> list[Case]:
+    tables = [table.scaled(scale) for table in real.TABLES]
     return [
         *(
             Case(Transaction(table), form(f"{table.source.__name__}-{suffix}"))
