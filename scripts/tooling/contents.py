@@ -7,19 +7,20 @@ the list, and every number, is written from the patches.
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from textwrap import indent
 
 from tooling.errors import UserError
 from tooling.layout import PATCHES_18
 from tooling.patch import Patch, read_series
 
 README = "README.patchset"
+FIX = "Fix"
+"""The part that mends faults of stock PostgreSQL, and is mailed by itself."""
 
 _PART = r"^    (\w+)\n      \d{4}  (.*)\n(?:      \d{4}  .*\n)*"
 
-Parts = Mapping[str, Sequence[Patch]]
+Parts = dict[str, Sequence[Patch]]
 
 
 def read_parts(project: Path, series: Sequence[Patch], through: str | None = None) -> Parts:
@@ -40,7 +41,7 @@ def read_parts(project: Path, series: Sequence[Patch], through: str | None = Non
         raise UserError(f"{README} lists no parts")
 
     bounds = [0, *list(starts.values())[1:], len(series)]
-    parts = {}
+    parts: Parts = {}
     for name, start, end in zip(starts, bounds, bounds[1:]):
         parts[name] = series[start:end]
         if through is not None and through.lower() == name.lower():
@@ -61,12 +62,8 @@ def parts_of_form(project: Path, form: str, through: str | None = None) -> Parts
 def updated_readme(project: Path, series: Sequence[Patch]) -> str:
     """README.patchset, with its list made anew."""
     text = (project / README).read_text("utf-8")
-    current = indent(listing(read_parts(project, series)), "  ")
-    return re.sub(f"(?:{_PART})+", lambda _: current, text, count=1, flags=re.MULTILINE)
-
-
-def listing(parts: Parts) -> str:
-    return "".join(
-        f"  {name}\n" + "".join(f"    {patch.name[:4]}  {patch.subject}\n" for patch in patches)
-        for name, patches in parts.items()
+    listing = "".join(
+        f"    {name}\n" + "".join(f"      {patch.name[:4]}  {patch.subject}\n" for patch in patches)
+        for name, patches in read_parts(project, series).items()
     )
+    return re.sub(f"(?:{_PART})+", lambda _: listing, text, count=1, flags=re.MULTILINE)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import argparse
+import re
 import sys
 from collections.abc import Callable, Iterable
 from typing import NoReturn
@@ -19,6 +21,17 @@ class UserError(Exception):
 
 def warn(message: object) -> None:
     print(f"warning: {message}", file=sys.stderr)
+
+
+def matching(pattern: str, expected: str) -> Callable[[str], str]:
+    """A type for argparse that takes only text of a given form."""
+
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise argparse.ArgumentTypeError(f'"{text}" is not {expected}')
+        return text
+
+    return parse
 
 
 def run_program(program: str, main: Callable[[], int | None]) -> NoReturn:

@@ -11,6 +11,8 @@ from pathlib import Path
 from tooling.errors import UserError
 from tooling.process import capture, encode
 
+BASE = "refs/tags/base"
+
 _ISOLATION = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
@@ -49,6 +51,15 @@ def git(
     except UserError as error:
         # The settings would bury the command and git's own words.
         raise UserError(str(error).replace(" ".join(settings) + " ", "", 1)) from error
+
+
+def create_repository(path: Path, message: str = "Base") -> None:
+    """Commit all that a directory holds, as the tag "base" of a new repository."""
+    path.mkdir(exist_ok=True)
+    git(path, "init", "--quiet", "--initial-branch=series")
+    git(path, "add", "--all", "--force")
+    git(path, "commit", "--quiet", "--allow-empty", "-m", message)
+    git(path, "update-ref", BASE, "HEAD")
 
 
 @contextmanager

@@ -15,5 +15,6 @@ WORK_TREE = PROJECT / "work"
 # Relative to the project.
 PATCHES_MASTER = "patches"
 PATCHES_18 = "patches/18"
+LETTERS = "letters"
 CONTEXT_FILE = "patches/context"
 MIRRORS = ("src", "contrib", "doc/src")

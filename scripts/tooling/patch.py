@@ -12,8 +12,6 @@ from tooling.git import failure, git
 from tooling.process import decode
 
 _FILE_START = re.compile(r"diff --git a/(.+) b/\1\n")
-# What follows the diff. A removed line can look like the start of a signature.
-_FOOTER = re.compile(r"(?ms)^(\nbase-commit: |-- \n(?![-+ @\\]|diff --git |\Z)).*")
 _BRANCH = re.compile(r"^Branch: *(.*?) *$", re.MULTILINE | re.IGNORECASE)
 _NO_REPOSITORY = Path("/")
 
@@ -61,11 +59,8 @@ def read_series(directory: Path) -> list[Patch]:
 def read_patch(path: Path) -> Patch:
     if not path.exists():
         raise UserError(f"{path} is a link to a missing file")
-    text = decode(path.read_bytes())
-    if text.partition("\n")[0].endswith("\r"):  # as some mail programs save attachments
-        text = text.replace("\r\n", "\n")
-    message, _, rest = text.partition("\n---\n")
-    diffs = split_files(_FOOTER.sub("", rest), str(path))
+    message, _, rest = decode(path.read_bytes()).partition("\n---\n")
+    diffs = split_files(rest, str(path))
     if not diffs:
         raise UserError(f"{path} is not a patch: it holds no diff")
     with failure(f"{path} is damaged"):
@@ -79,6 +74,17 @@ def apply_patches(series: Iterable[Patch], tree: Path, paths: Container[str], ta
         if diff := "".join(text for path, text in patch.diffs.items() if path in paths):
             with failure(f"{patch.name} does not apply to {target}"):
                 git(tree, "apply", stdin=diff)
+
+
+def commit_patches(
+    tree: Path, series: Iterable[Patch], target: str, *options: str, author: str = ""
+) -> None:
+    """Commit each patch with "git am" and its options. `target` names the tree in errors."""
+    for patch in series:
+        with failure(f"{patch.name} does not apply to {target}"):
+            git(tree, "am", "--committer-date-is-author-date", *options, stdin=patch.render())
+        if author:
+            git(tree, "commit", "--amend", "--no-edit", "--cleanup=verbatim", f"--author={author}")
 
 
 def touched(series: Iterable[Patch]) -> list[str]:

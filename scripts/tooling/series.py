@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import argparse
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tooling import cover_letter, exported, source, submit
+from tooling import exported, letter, source, submit
+from tooling.contents import parts_of_form
 from tooling.context import read_context
 from tooling.errors import UserError, warn
-from tooling.layout import PATCHES_18, PROJECT, WORK_TREE
+from tooling.layout import LETTERS, PATCHES_18, PATCHES_MASTER, PROJECT, WORK_TREE
 from tooling.packages import ensure_packages
-from tooling.patch import read_patches, read_series
+from tooling.patch import Patch, read_patches, read_series
 from tooling.worktree import WorkTree
+
+# A bug fix begins a thread of its own, so it has no link yet.
+_TRAILER = re.compile(r"^(Discussion|Backpatch-through): ", re.MULTILINE)
 
 
 def apply(project: Path, path: Path, origin: str | None) -> None:
     """Make or update a work tree, with a commit for each patch."""
-    patches = sorted((project / PATCHES_18).glob("*.patch"))
+    patches = read_patches(project / PATCHES_18)
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
         if origin is not None:
             raise UserError(f"{path} exists; --source is only for a new work tree")
@@ -58,12 +63,13 @@ def check(project: Path, path: Path | None = None) -> None:
         for number, patch in enumerate(series, start=1)
         if not patch.name.startswith(f"{number:04}-")
     ]
-    mailed = [patch for patch in series if not patch.only_18]
-    if unlinked := [patch.name for patch in mailed if "\nDiscussion: " not in patch.message]:
-        raise UserError('these messages lack the trailer "Discussion:"', unlinked)
+    if bare := [p.name for p in series if not (p.only_18 or _TRAILER.search(p.message))]:
+        raise UserError('these lack the trailer "Discussion:", or "Backpatch-through:"', bare)
     if problems := problems + exported.differences(project, series):
         raise UserError(f"the project disagrees with {PATCHES_18}", problems)
-    cover_letter.check(project)
+    if (project / LETTERS).exists():
+        for part in parts_of_form(project, PATCHES_MASTER):
+            letter.compose(project, part, benchmark="URL")
 
     if path or WORK_TREE.exists():
         tree = WorkTree((path or WORK_TREE).resolve())
@@ -73,10 +79,10 @@ def check(project: Path, path: Path | None = None) -> None:
     print(f"The series is consistent: {_count(series)}")
 
 
-def _update(project: Path, tree: WorkTree, patches: Sequence[Path]) -> None:
+def _update(project: Path, tree: WorkTree, patches: Sequence[Patch]) -> None:
     if uncommitted := tree.uncommitted():
         raise UserError(f"{tree.path} has uncommitted changes", uncommitted)
-    if tree.series(read_context(project)) == read_patches(project / PATCHES_18):
+    if tree.series(read_context(project)) == patches:
         tree.mark_exported()
     elif tree.is_exported():
         print(f"Replacing the commits up to {tree.head()}")

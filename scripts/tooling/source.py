@@ -6,6 +6,7 @@ import argparse
 import re
 import shutil
 import tarfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -78,7 +79,7 @@ def fetch(source: str | None, destination: Path) -> None:
             run(["git", "clone", "--quiet", "--depth=1", "--", source, tree])
             shutil.rmtree(tree / ".git")
         elif Path(source).is_dir():
-            _copy(Path(source), tree)
+            copy_files(Path(source), _listing(Path(source)), tree)
         else:
             tree.mkdir()
             run(["tar", "-xf", source, "--strip-components=1", "--no-same-owner"], cwd=tree)
@@ -86,16 +87,20 @@ def fetch(source: str | None, destination: Path) -> None:
         tree.rename(destination)
 
 
-def _copy(source: Path, destination: Path) -> None:
-    """Copy a directory; of a git checkout, all but what git ignores."""
-    if (source / ".git").exists():
-        listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-        paths = [source / name for name in capture(listing, cwd=source).split("\0")]
-    else:
-        paths = list(source.rglob("*"))
-    for path in paths:
-        if path.is_file():
-            copy_file(path, destination / path.relative_to(source))
+def _listing(tree: Path) -> list[str]:
+    """What a directory holds; of a git checkout, all but what git ignores."""
+    if not (tree / ".git").exists():
+        return [str(path.relative_to(tree)) for path in tree.rglob("*")]
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    return capture(command, cwd=tree).split("\0")
+
+
+def copy_files(tree: Path, names: Iterable[str], destination: Path) -> None:
+    """Copy those of the named files that a tree has."""
+    destination.mkdir(exist_ok=True)
+    for name in names:
+        if (tree / name).is_file():
+            copy_file(tree / name, destination / name)
 
 
 def copy_file(source: Path, destination: Path) -> None:

@@ -9,11 +9,10 @@ from tempfile import TemporaryDirectory
 
 from tooling.context import narrowest
 from tooling.errors import UserError
-from tooling.git import failure, git
-from tooling.patch import Patch, split_files
+from tooling.git import BASE, create_repository, git
+from tooling.patch import Patch, commit_patches, split_files
 from tooling.source import parse_version
 
-BASE = "refs/tags/base"
 # The last commit known to be in patches/, and so safe for "apply" to replace.
 _EXPORTED = "refs/series/exported"
 
@@ -42,10 +41,7 @@ class WorkTree:
     def create(cls, path: Path) -> WorkTree:
         """Turn a directory of pristine source into a work tree without patches."""
         version = _require_18((path / "meson.build").read_text(), "the source")
-        git(path, "init", "--quiet", "--initial-branch=series")
-        git(path, "add", "--all", "--force")
-        git(path, "commit", "--quiet", "-m", f"PostgreSQL {version}")
-        git(path, "update-ref", BASE, "HEAD")
+        create_repository(path, f"PostgreSQL {version}")
         return cls(path)
 
     def head(self) -> str:
@@ -62,14 +58,12 @@ class WorkTree:
     def mark_exported(self) -> None:
         git(self.path, "update-ref", _EXPORTED, "HEAD")
 
-    def replace_commits(self, patches: Sequence[Path]) -> None:
+    def replace_commits(self, series: Sequence[Patch]) -> None:
         """Replace the commits after the base; if a patch fails, put them back."""
         previous = self.head()
         git(self.path, "reset", "--quiet", "--hard", BASE)
         try:
-            for patch in patches:
-                with failure(f"{patch.name} does not apply to the base"):
-                    git(self.path, "am", "--committer-date-is-author-date", patch)
+            commit_patches(self.path, series, "the base")
         except UserError:
             git(self.path, "am", "--quit")
             git(self.path, "reset", "--quiet", "--hard", previous)

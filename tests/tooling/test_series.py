@@ -154,7 +154,12 @@ def test_export_lists_the_patches_under_their_parts(project):
 def test_check_wants_a_link_to_the_discussion(project):
     git(project.work, "commit", "--amend", "--message=Compress files")
     project.run(SERIES, "export")
-    assert f'trailer "Discussion:":\n  {SECOND_PATCH}' in project.fail(SERIES, "check")
+    assert f'"Discussion:", or "Backpatch-through:":\n  {SECOND_PATCH}' in project.fail(
+        SERIES, "check"
+    )
+    git(project.work, "commit", "--amend", "--message=Compress files\n\nBackpatch-through: 18")
+    project.run(SERIES, "export")
+    assert "consistent" in project.run(SERIES, "check")
 
 
 def test_export_removes_what_left_the_series(project):

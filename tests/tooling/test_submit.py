@@ -1,20 +1,21 @@
 """scripts/series submit, and the check of the cover letter, run as a user runs them."""
 
+import email.policy
 import re
 import shlex
 import shutil
 
 import pytest
 
-from fake_project import BUFFILE, FRAME, SAMPLE, commit, edit, git, make_postgres, write
+from fake_project import BUFFILE, FRAME, SAMPLE, commit, edit, git, io_calls, make_postgres, write
 from tooling.layout import PATCHES_MASTER, PROJECT
 from tooling.patch import read_patches, split_hunks
 from tooling.rebase import dropped
 from tooling.setting import GUC_PARAMETERS
 
 SUBMIT = ("scripts/series", "submit")
-LETTER = "cover-letter.txt"
-BODY = "100% {naïve} %s $HOME \\n\n# kept\n\n  0001  The setting\n0002 Files\n"
+LETTER = "letters/series.txt"
+BODY = '100% {naïve} %s "q"; \\n\n# kept\n\n  indented\n'
 FIRST = "0001-Add-the-setting.patch"
 SECOND = "0002-Compress-files.patch"
 
@@ -24,6 +25,7 @@ def project(project, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(project.root / "gitconfig"))
     write(project.root, {"gitconfig": "[user]\nname = Zoë Tester\nemail = tester@example.org\n"})
     write(project.root, {LETTER: f"Compress %s files\n\n{BODY}"})
+    write(project.root, {"letters/other.txt": "A part\n\n$fix\n\n$figures\n\nAt $benchmark\n"})
     return project
 
 
@@ -45,6 +47,11 @@ def state(*roots):
 
 def head(tree):
     return git(tree, "rev-parse", "HEAD").strip()
+
+
+def read_letter(mail):
+    (path,) = mail.glob("*-0000-cover-letter.txt")
+    return email.message_from_bytes(path.read_bytes(), policy=email.policy.default)
 
 
 def change(tree, name, old, new):
@@ -72,8 +79,11 @@ def test_mail_holds_the_series_and_the_letter(project, master, v1):
     assert head(master) in project.run(*SUBMIT, master)
     names = sorted(path.name for path in v1.parent.rglob("*"))
     assert names == ["v1", "v1-0000-cover-letter.txt", f"v1-{FIRST}", f"v1-{SECOND}"]
-    headers = "From: Zoë Tester <tester@example.org>\nSubject: [PATCH v1 0/2] Compress %s files"
-    assert (v1 / names[1]).read_text() == f"{headers}\n\n{BODY}"
+    letter = read_letter(v1)
+    assert letter["From"] == "Zoë Tester <tester@example.org>"
+    assert letter["Subject"] == "[PATCH v1 0/2] Compress %s files"
+    assert letter.get_content().startswith(f"{BODY}\nZoë Tester (2):\n  Add the setting\n")
+    assert f"\nbase-commit: {head(master)}\n" in letter.get_content()
     first = (v1 / f"v1-{FIRST}").read_text()
     assert "Subject: [PATCH v1 1/2] Add the setting" in first
     assert f"\nbase-commit: {head(master)}\n" in first
@@ -119,23 +129,16 @@ def test_earlier_output_is_kept(project, master, v1):
 
 
 def test_part_has_its_own_patches_and_letter(project, master):
-    letter = (
-        "@@ Core\nSetting\n@@ Rest\nAll\n@@ ..\n\n@CHANGES@\n\nSee\n@FIGURES@\n\n"
-        "@PATCHES@\n\n@DIFFSTAT@\n\nAt @BENCHMARK@\nbase-commit: @BASE@\n"
-    )
-    write(project.root, {LETTER: letter})
+    write(project.root, {"letters/core.txt": "Setting\n\n$figures\n\nAt $benchmark, for $$0\n"})
     sender = "Other <other@example.org>"
     options = ("--through=core", "--from", sender, "--benchmark-url=https://example.org/b")
     assert "warning" not in project.run(*SUBMIT, master, *options)
     mail = project.root / "mail/core-v1"
     clone = applied(master, mail)
     assert git(clone, "log", "--format=%an <%ae> %s", "@{u}..") == f"{sender} Add the setting\n"
-    assert (mail / "v1-0000-cover-letter.txt").read_text() == (
-        f"From: {sender}\nSubject: [PATCH v1 0/1] Setting\n\n"
-        "  Core\n    0001  Add the setting\n\n"
-        f"  code  {git(clone, 'diff', '--shortstat', 'HEAD^')}\n"
-        f"At https://example.org/b\nbase-commit: {head(master)}\n"
-    )
+    letter = read_letter(mail)
+    assert (letter["From"], letter["Subject"]) == (sender, "[PATCH v1 0/1] Setting")
+    assert letter.get_content().startswith("At https://example.org/b, for $0\n\nOther (1):\n")
 
     header = "workload,connections,run,wall_seconds,disk_cap_bytes_per_second,build,method\n"
     runs = "hashjoin,1,1,10,125000000,stock,none\nhashjoin,1,1,6,125000000,core,lz4\n"
@@ -145,6 +148,69 @@ def test_part_has_its_own_patches_and_letter(project, master):
     text = (project.root / "mail/core-v2/v2-0000-cover-letter.txt").read_text()
     assert "Changes since v1:\n*** CHANGES HERE ***" in text
     assert re.search(r"lz4\nTime on a 125 MB/s disk\n +join of md5 text +60\n", text)
+
+
+def test_part_without_a_letter_gets_the_general_one(project, master):
+    assert "consistent" in project.run("scripts/series", "check")
+    project.run(*SUBMIT, master, "--through=Core")
+    assert read_letter(project.root / "mail/core-v1")["Subject"] == "[PATCH v1 0/1] A part"
+
+
+@pytest.fixture
+def with_fix(project):
+    """The series, behind a fix that master needs with other context and that Rest builds on."""
+    commits = git(project.work, "rev-list", "--reverse", "base..").split()
+    git(project.work, "reset", "--quiet", "--hard", "base")
+    edit(project.work / BUFFILE, "line 17\n", "line 17 mended\n")
+    commit(project.work, "Mend\n\nBackpatch-through: 18")
+    git(project.work, "cherry-pick", *commits)
+    edit(project.root / "README.patchset", "    Core\n", "    Fix\n      0001  Mend\n    Core\n")
+    write(project.root, {"patches/context": f"{SAMPLE} 1\n{BUFFILE} 2\n"})
+    write(project.root, {"letters/fix.txt": "Bugs\n\nHi\n"})
+    project.run("scripts/series", "export")
+
+
+def test_fix_has_its_own_mail_and_a_form_for_18(project, with_fix, master, pg18):
+    change(master, BUFFILE, "line 20", "line twenty")
+    project.run(*SUBMIT, master, "--through=Fix", "--source", pg18, "--from=O <o@example.org>")
+    mail = project.root / "mail/fix-v1"
+    assert read_letter(mail)["Subject"] == "[PATCH v1 0/1] Bugs"
+    assert "mended" in (applied(master, mail) / BUFFILE).read_text()
+    git(pg18, "am", mail / "v1-0001-Mend.REL_18.txt")
+    assert "mended" in (pg18 / BUFFILE).read_text()
+    assert (
+        git(pg18, "log", "-1", "--format=%an %B").split() == "O Mend Backpatch-through: 18".split()
+    )
+
+
+@pytest.mark.parametrize("master_has_it", [False, True])
+def test_fix_can_be_left_out(project, with_fix, master, pg18, v1, master_has_it):
+    edit(project.root / LETTER, "# kept", "$fix")
+    if master_has_it:
+        git(master, "am", project.root / "patches/0001-Mend.patch")
+        assert "--without-fix" in project.fail(*SUBMIT, master, "--source", pg18, "-o", "out")
+    else:
+        project.run(*SUBMIT, master, "-o", "out")
+        assert "bug fixes" in read_letter(project.root / "out").get_content()
+    project.run(*SUBMIT, master, "--source", pg18, "--without-fix")
+    assert sorted(path.name for path in v1.glob("*.patch")) == [f"v1-{FIRST}", f"v1-{SECOND}"]
+    assert "bug fixes" not in read_letter(v1).get_content()
+    text = (applied(master, v1) / BUFFILE).read_text()
+    assert "compress" in text and ("mended" in text) == master_has_it
+    assert "nothing to post" in project.fail(*SUBMIT, master, "--without-fix", "--through=Fix")
+
+
+def test_hunks_indented_for_master_can_be_merged(project, master, pg18, v1, kept):
+    project.change_io_calls()
+    project.run("scripts/series", "export")
+    project.run(*SUBMIT, master, "-o", "out")
+    change(master, BUFFILE, "line 4\n", "line four\n")
+    assert BUFFILE in project.fail(*SUBMIT, master, "--source", pg18)
+    text = (master / BUFFILE).read_text().replace("buffer.", "buffer->")
+    write(kept, {BUFFILE: text.replace("line 5\n", "line five\n")})
+    git(kept, "add", BUFFILE)
+    project.run(*SUBMIT, "--continue", kept)
+    assert (applied(master, v1) / BUFFILE).read_text().endswith(io_calls("rc", "buffer->data"))
 
 
 def test_patches_for_18_alone_are_not_mailed(project, master, v1):
@@ -162,7 +228,7 @@ def test_unknown_sender_draws_a_warning(project, master):
 def test_benchmark_is_at_the_origin_less_its_password(project, master, v1):
     git(project.root, "init", "--quiet")
     git(project.root, "remote", "add", "origin", "https://me:secret@example.org/series.git")
-    edit(project.root / LETTER, "# kept", "At @BENCHMARK@")
+    edit(project.root / LETTER, "# kept", "At $benchmark")
     project.run(*SUBMIT, master)
     assert "At https://example.org/series.git\n" in (v1 / "v1-0000-cover-letter.txt").read_text()
 
@@ -172,10 +238,10 @@ def test_two_conflicts_are_resolved_in_turn_and_only_once(project, master, pg18,
     change(master, BUFFILE, "line 16", "line sixteen")
     before = state(master)
     output = project.fail(*SUBMIT, master, "--source", pg18)
-    assert FIRST in output and SAMPLE in output and not v1.exists()
+    assert "Add the setting" in output and SAMPLE in output and not v1.exists()
     go_on = shlex.split(next(line for line in output.splitlines() if "--continue" in line))
     assert "left from a conflict" in project.fail(*SUBMIT, master)
-    assert "is not resolved" in project.fail(*go_on)
+    assert "are not resolved" in project.fail(*go_on)
     git(kept, "add", SAMPLE)
     assert "have conflict markers" in project.fail(*go_on)
 
@@ -184,7 +250,7 @@ def test_two_conflicts_are_resolved_in_turn_and_only_once(project, master, pg18,
     assert f"{SAMPLE}~" in project.fail(*go_on)
     (kept / f"{SAMPLE}~").unlink()
     output = project.fail(*go_on)
-    assert SECOND in output and BUFFILE in output
+    assert "Compress files" in output and BUFFILE in output
 
     resolve(kept, BUFFILE, "compress\nline sixteen\n")
     commit(kept, "Committing is not needed, but does no harm")
@@ -217,7 +283,7 @@ def test_conflict_in_the_file_that_18_lacks(project, master, pg18, v1, kept):
 
 def test_change_nearby_is_merged(project, master, pg18, v1):
     change(master, BUFFILE, "line 18", "line eighteen")
-    assert f"merged three ways: {BUFFILE}" in project.run(*SUBMIT, master, "--source", pg18)
+    assert f"merged three ways:\n  {BUFFILE}" in project.run(*SUBMIT, master, "--source", pg18)
     assert (
         "compress\nline 16\nline 17\nline eighteen" in (applied(master, v1) / BUFFILE).read_text()
     )
@@ -236,11 +302,11 @@ def test_dropped_change_is_refused(project, master, pg18, v1, kept):
 @pytest.mark.parametrize("patch", read_patches(PROJECT / PATCHES_MASTER), ids=lambda p: p.name[:4])
 def test_any_dropped_hunk_of_the_real_series_is_noticed(patch):
     """Many of them have lines that other hunks of the same patch have too."""
-    assert not list(dropped(patch, patch.diffs))
+    assert not list(dropped(patch.diffs, patch.diffs))
     for name, diff in patch.diffs.items():
         for hunk in split_hunks(diff)[1:]:
             if re.search(r"(?m)^[-+].*\w", hunk):
-                lost = list(dropped(patch, {**patch.diffs, name: diff.replace(hunk, "")}))
+                lost = list(dropped(patch.diffs, {**patch.diffs, name: diff.replace(hunk, "")}))
                 assert lost and all(each.startswith(name) for each in lost), hunk
 
 
@@ -272,21 +338,26 @@ def test_range_diff_is_that_of_the_real_commits(project, master, v1):
     git(new, "fetch", "--quiet", old, "HEAD")
     real = git(new, "range-diff", "FETCH_HEAD~2..FETCH_HEAD", "HEAD~2..HEAD").splitlines()
     ours = (v1.with_name("v2") / "v2-range-diff.txt").read_text().splitlines()
-    assert ours[0] == "Range-diff against v1:"
-    assert " = 1: " in ours[1] and " ! 2: " in ours[2]
-    assert ours[3:] == real[2:] and "    ++squeeze" in ours
+    assert " = 1: " in ours[0] and " ! 2: " in ours[1]
+    assert ours[2:] == real[2:] and "    ++squeeze" in ours
 
 
-def test_previous_needs_neither_its_base_nor_to_apply(project, master, scratch):
+def test_previous_is_applied_to_its_own_base(project, master, pg18, v1):
+    project.run(*SUBMIT, master)
+    change(master, BUFFILE, "line 18", "line eighteen")
+    for path in v1.iterdir():  # As some mail programs save attachments.
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    project.run(*SUBMIT, master, "-v2", "--previous", v1, "--source", pg18)
+    text = (project.root / "mail/v2/v2-range-diff.txt").read_text()
+    assert " = 1: " in text and " ! 2: " in text and "line eighteen" in text
+
+
+def test_previous_whose_base_is_missing(project, master, scratch):
     older = make_postgres(scratch / "older", "19devel")
-    change(older, SAMPLE, "# spaces", "# older")
     options = ("--cover-letter", "--base=HEAD~2", "-o", scratch / "sent", "HEAD~2")
     git(applied(older, project.root / "patches"), "format-patch", *options)
-    for path in (scratch / "sent").iterdir():
-        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    project.run(*SUBMIT, master, "-v2", "--previous", scratch / "sent")
-    text = (project.root / "mail/v2/v2-range-diff.txt").read_text()
-    assert " ! 1: " in text and "# older" in text and " = 2: " in text
+    assert "lacks the base" in project.run(*SUBMIT, master, "-v2", "--previous", scratch / "sent")
+    assert " = 2: " in (project.root / "mail/v2/v2-range-diff.txt").read_text()
 
 
 def test_bad_input_is_named_and_nothing_is_written(project, master, pg18, scratch):
@@ -317,8 +388,8 @@ def test_bad_input_is_named_and_nothing_is_written(project, master, pg18, scratc
         ([master, "--continue", "-v2"], "omit --version"),
     ]:
         assert complaint in project.fail(*SUBMIT, *arguments)
-    (project.root / LETTER).unlink()
-    assert f"{LETTER}: No such file" in project.fail(*SUBMIT, master)
+    shutil.rmtree(project.root / "letters")
+    assert "letters/other.txt" in project.fail(*SUBMIT, master)
     assert not (project.root / "mail").exists() and not (master / "mail").exists()
 
 
@@ -328,14 +399,15 @@ def test_unusable_previous(project, master, scratch, v1):
     first, second = ((v1 / f"v1-{name}").read_text() for name in (FIRST, SECOND))
     previous = scratch / "previous"
     for files, complaint in [
-        ({}, "not a directory"),
+        ({}, "holds no patches"),
         ({"notes.txt": ""}, "holds no patches"),
-        ({"fix.patch": first}, "not named like"),
-        ({"v1-0001-a.patch": "text\n"}, "holds no diff"),
+        ({"v1-0001-a.patch": "text\n"}, "format detection failed"),
         ({"v1-0001-a.patch": first}, "patches 1 to 2"),
-        ({"v1-0001-a.patch": first, "v2-0002-b.patch": second}, "more than one version"),
-        ({"v1-0001-a.patch": first, "v1-0002-b.patch": second.removesuffix("+}\n")}, "damaged"),
-        ({"v1-0001-a.patch": first.replace("From: ", "X: ")}, "lacks a From"),
+        (
+            {"v1-0001-a.patch": first, "v2-0002-b.patch": second.replace(" v1 ", " v2 ")},
+            "one version",
+        ),
+        ({"v1-0001-a.patch": first, "v1-0002-b.patch": second.removesuffix("+}\n")}, "corrupt"),
     ]:
         shutil.rmtree(previous, ignore_errors=True)
         write(previous, files)
@@ -346,18 +418,16 @@ def test_unusable_previous(project, master, scratch, v1):
 
 def test_check_holds_the_letter_to_its_limits(project):
     line = "é" * 76 + "\n"
-    longest = "@@ Core\n@@ ..\nSubject\n\n0001\n   0002\n" + line * 61 + "@@ Rest\n" + line * 65
-    write(project.root, {LETTER: longest})
-    project.run("scripts/series", "check")
-    for text, complaint in [
-        (longest + "\n", "131 lines"),
-        (longest.replace("@@ Rest", "\n@@ Rest"), "through Core:\n  it has 66 lines"),
-        (longest.replace("@@ Rest", "@@ Core..Tapes"), 'names "Core..Tapes"'),
-        (longest.replace("0001", "0001 @WHAT@"), "no field @WHAT@"),
-        (longest.replace("é", "éé", 1), "line 5 has 77 columns"),
-        (longest.replace("   0002", "See 0002"), "no line begins with 0002"),
-        (longest.replace("0001", "00010"), "no line begins with 0001"),
-        (longest.replace("\n\n", "\n"), "then a blank line"),
+    page, core = "Subject\n\n" + line * 63, "letters/core.txt"
+    for name, text, complaint in [
+        (LETTER, page + line * 66, "131 lines"),
+        (core, page + line, "through Core:\n  it has 66 lines"),
+        (core, page.replace("Subject", "$what"), "unknown field; write $$ for a $: 'what'"),
+        (core, page.replace("Subject", "$5"), "write $$ for a $"),
+        (core, page.replace("é", "éé", 1), "line 3 has 77 columns"),
+        (core, page.replace("\n\n", "\n"), "then a blank line"),
     ]:
-        write(project.root, {LETTER: text})
+        write(project.root, {core: page, LETTER: page + line * 65})
+        project.run("scripts/series", "check")
+        write(project.root, {name: text})
         assert complaint in project.fail("scripts/series", "check")
