@@ -16,7 +16,7 @@ endif
 
 custom_target('postgresql',
   output: 'postgresql',
-  command: ['env', 'PYTHONPATH=' + scripts, python, '-m', 'tooling.compile', builddir],
+  command: ['env', 'PYTHONPATH=' + scripts, python, '-m', 'tooling.build', builddir],
   build_by_default: true,
   build_always_stale: true,
   console: true,

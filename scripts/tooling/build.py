@@ -6,7 +6,8 @@
     pg/             PostgreSQL's own meson build directory
     install/        the installation, unless there is a --prefix
 
-The directory itself is the meson build directory of the project's meson.build.
+The directory itself is the meson build directory of the project's meson.build,
+which runs this module to compile.
 """
 
 from __future__ import annotations
@@ -15,14 +16,15 @@ import hashlib
 import json
 import os
 import shutil
+import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tooling import patched, source
 from tooling.contents import parts_of_form
-from tooling.errors import UserError
-from tooling.layout import CACHE, DEFAULT_BUILDDIR, PROJECT
+from tooling.errors import UserError, run_program
+from tooling.layout import CACHE, DEFAULT_BUILDDIR, PATCHES_18, PATCHES_MASTER, PROJECT
 from tooling.packages import ensure_packages
 from tooling.patch import Patch, read_series
 from tooling.process import Command, capture, run, succeeds
@@ -70,6 +72,8 @@ class Build:
         self.pg = self.path / "pg"
         self._marker = self.path / ".made-by-configure"
         self._settings = self.path / "settings.json"
+        if server_user() is not None:
+            os.umask(0o022)  # Let that user read what root builds.
 
     def settings(self) -> Settings | None:
         """What the directory was configured with; None if it never was."""
@@ -83,8 +87,7 @@ class Build:
     @property
     def series(self) -> list[Patch]:
         """The patches that this build has, in the form that fits its PostgreSQL."""
-        form = source.tree_version(self.upstream).patch_directory
-        return select_patches(form, self._require_settings().patches)
+        return _select(source.tree_version(self.upstream), self._require_settings().patches)
 
     @property
     def bindir(self) -> Path:
@@ -106,7 +109,6 @@ class Build:
         self.validate(settings)
         without_tap = settings.options.get("tap_tests") == "disabled"
         ensure_packages(_PACKAGES if without_tap else PACKAGES_WITH_TAP)
-        _open_umask()
         self.path.mkdir(parents=True, exist_ok=True)
         self._marker.touch()
         self._make_trees()
@@ -115,7 +117,7 @@ class Build:
             fetched = Path(scratch) / "fetched"
             source.fetch(settings.source, fetched)
             version = source.tree_version(fetched)
-            patches = select_patches(version.patch_directory, settings.patches)
+            patches = _select(version, settings.patches)
             print(f"Applying {len(patches)} patches to PostgreSQL {version.text}")
             patched.update(fetched, patches, self.source)
             if self.upstream.exists():
@@ -130,7 +132,6 @@ class Build:
     def refresh(self) -> None:
         """Bring source/ up to date with the patches."""
         settings = self._require_settings()
-        _open_umask()
         version = source.tree_version(self.upstream)
         if not (self.source.exists() and self._is_set_up(self._meson_arguments(settings, version))):
             self.configure(settings)
@@ -147,13 +148,13 @@ class Build:
         if self._require_settings().prefix is None:
             install.append("--only-changed")
         run_build_tool(install, self.pg)
+        print(f"PostgreSQL is installed in {self.bindir.parent}")
 
     def ninja(self, target: str) -> None:
         run_build_tool(["ninja", target], self.pg)
 
     def _require_settings(self) -> Settings:
-        settings = self.settings()
-        if settings is None:
+        if (settings := self.settings()) is None:
             raise UserError(f"{self.path} is not configured; run ./configure")
         return settings
 
@@ -210,8 +211,9 @@ class Build:
         (pg / "set-up-with.json").write_text(json.dumps(arguments))
 
 
-def select_patches(form: str, through: int | str | None) -> list[Patch]:
-    """One form of the series, up to a number or a part."""
+def _select(version: source.Version, through: int | str | None) -> list[Patch]:
+    """The form of the series that fits a version, up to a number or a part."""
+    form = PATCHES_18 if version.major == 18 else PATCHES_MASTER
     if isinstance(through, str):
         return [patch for part in parts_of_form(PROJECT, form, through).values() for patch in part]
     series = read_series(PROJECT / form)
@@ -245,7 +247,5 @@ def ensure_built() -> Path:
     return build.bindir
 
 
-def _open_umask() -> None:
-    """Let the server user read what root builds."""
-    if server_user() is not None:
-        os.umask(0o022)
+if __name__ == "__main__":
+    run_program("compile", Build(Path(sys.argv[1])).compile)

@@ -11,17 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tooling import (
-    coverage,
-    debian_source,
-    linters,
-    round_trip,
-    series,
-    source,
-    stepwise,
-    suites,
-    variants,
-)
+from tooling import autoconf, coverage, linters, round_trip, source, suites, variants
 from tooling.build import PACKAGES_WITH_TAP, Build, Settings
 from tooling.errors import UserError
 from tooling.layout import CHECK_BUILDDIR, PROJECT
@@ -51,6 +41,9 @@ class Session:
     def compiled(self) -> Build:
         self._once("build", self.configured().compile)
         return self._build
+
+    def instrumented(self) -> Build:
+        return variants.INSTRUMENTED.compiled(self.configured())
 
     def _configure(self) -> None:
         settings = self._build.settings()
@@ -98,21 +91,14 @@ def _test_upgrade(session: Session) -> None:
     _test(session.compiled(), "upgrade", "crash_swap", TEST_STOCK_BINDIR=str(stock))
 
 
-def _is_18(session: Session) -> bool:
-    is_18 = source.tree_version(session.configured().upstream).major == 18
-    if not is_18:
-        print("note: skipped, since the source is not PostgreSQL 18")
-    return is_18
+def _on_18(test: Callable[[Session], None]) -> Callable[[Session], None]:
+    def part(session: Session) -> None:
+        if source.tree_version(session.configured().upstream).major == 18:
+            test(session)
+        else:
+            print("note: skipped, since the source is not PostgreSQL 18")
 
-
-def _check_no_fuzz(session: Session) -> None:
-    if _is_18(session):
-        debian_source.check_no_fuzz(session.configured().upstream)
-
-
-def _test_abi(session: Session) -> None:
-    if _is_18(session):
-        _test(session.compiled(), "abi")
+    return part
 
 
 def _with_each_method(name: str, what: str, test: Callable[[Build, str], None]) -> list[Part]:
@@ -135,12 +121,14 @@ QUICK_PARTS = (
     Part("ruff", "style and layout of the Python", lambda _: linters.ruff()),
     Part("mypy", "types in scripts/ and tests/server/", lambda _: linters.mypy()),
     Part("shellcheck", "the shell scripts", lambda _: linters.shellcheck()),
-    Part("series", "scripts/series check", lambda _: series.check(PROJECT)),
-    Part("no-fuzz", "patches/18 applies as dpkg-source applies it", _check_no_fuzz),
+    Part("series", "scripts/series check", lambda _: run([PROJECT / "scripts/series", "check"])),
+    Part(
+        "no-fuzz", "dpkg-source takes 18's form", _on_18(lambda s: linters.no_fuzz(s.configured()))
+    ),
     Part("perlcritic", "the series' Perl", lambda s: linters.perlcritic(s.configured())),
     Part("pgindent", "layout of the series' C", lambda s: linters.pgindent(s.configured())),
     Part("build", "compile, with warnings as errors", Session.compiled),
-    Part("abi", "on 18, installed structs keep their layout", _test_abi),
+    Part("abi", "18's structs keep their layout", _on_18(lambda s: _test(s.compiled(), "abi"))),
     Part("scripts", "the tests of the scripts", lambda s: _pytest(s.compiled(), "tests")),
     Part("suites", "the series' test suites", lambda s: suites.run_series(s.compiled(), s.env)),
     *_with_each_method("regress", "the main regression suite", suites.run_regression),
@@ -148,27 +136,17 @@ QUICK_PARTS = (
 SLOW_PARTS = (
     Part("sgml", "validity of the manual", lambda s: linters.sgml(s.configured())),
     Part("postgres", "all of PostgreSQL's suites", lambda s: suites.run_all(s.compiled(), s.env)),
-    Part(
-        "make",
-        "the series' suites under autoconf and make, and headerscheck",
-        lambda s: suites.run_series_with_make(s.configured(), s.env),
-    ),
+    Part("make", "the suites under make; headers", lambda s: autoconf.check(s.configured(), s.env)),
     *_with_each_method("contrib", "isolation, subscription and contrib", suites.run_forced),
     Part("tpcds", "TPC-DS's queries give the same rows under every method", _test_tpcds),
     *map(_variant_part, variants.VARIANTS),
+    Part("coverage", "95% of the new lines run", lambda s: coverage.check(s.instrumented(), s.env)),
     Part(
-        "coverage",
-        "the suites execute 95% of the new lines",
-        lambda s: coverage.check(variants.INSTRUMENTED.compiled(s.configured()), s.env),
-    ),
-    Part(
-        "valgrind",
-        "the series' SQL tests, and those of auto, under Valgrind",
-        lambda s: suites.run_under_valgrind(variants.INSTRUMENTED.compiled(s.configured())),
+        "valgrind", "the tests in SQL and of auto", lambda s: suites.run_valgrind(s.instrumented())
     ),
     Part("upgrade", "a cluster, from stock to patched and back", _test_upgrade),
     Part("packages", "Debian's packages, likewise", lambda _: round_trip.check()),
-    Part("each-patch", "every patch builds and passes", lambda s: stepwise.check(s.configured())),
+    Part("each-patch", "every patch passes", lambda s: variants.each_patch(s.configured())),
     Part("aarch64", "the NEON code, under qemu", lambda s: _test(s.configured(), "aarch64")),
     Part("fuzz", "20 minutes of libFuzzer on the decoder", lambda s: _test(s.compiled(), "fuzz")),
 )
@@ -214,19 +192,12 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("parts", nargs="*", metavar="PART", help="run only these parts")
-    parser.add_argument(
-        "--full", action="store_true", help="add the slow parts, and the suites' long tests"
-    )
+    add = parser.add_argument
+    add("parts", nargs="*", metavar="PART", help="run only these parts")
+    add("--full", action="store_true", help="add the slow parts, and the suites' long tests")
     source.add_option(parser, "as for ./configure (default: as the build has, or download 18)")
-    parser.add_argument(
-        "--builddir",
-        type=Path,
-        default=CHECK_BUILDDIR,
-        metavar="DIR",
-        help="a new one is configured with --debug, an existing one keeps its options "
-        "(default: build-check/)",
-    )
+    reuse = "a new one gets --debug, an existing one keeps its options (default: build-check/)"
+    add("--builddir", type=Path, default=CHECK_BUILDDIR, metavar="DIR", help=reuse)
     return parser
 
 

@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 from tooling import suites
 from tooling.build import Build
 from tooling.errors import UserError
-from tooling.git import git
+from tooling.git import create_repository, git
 from tooling.patch import touched
 from tooling.process import run
-from tooling.source import copy_file
+from tooling.source import copy_files
 from tooling.unprivileged import lent
 from tooling.venv import ensure_venv
 
@@ -44,18 +44,16 @@ def judge(names: list[str], before: Path, after: Path, objects: Path) -> None:
     if not notes:
         raise UserError(f"{objects} was not built for coverage")
     with TemporaryDirectory() as scratch:
-        tree, report = Path(scratch), Path(scratch, "coverage.xml")
+        tree, report = Path(scratch, "tree"), Path(scratch, "coverage.xml")
         places = (f"--root={after}", f"--gcov-object-directory={objects}", f"--xml={report}")
         run([tools / "gcovr", *_LENIENT, *places, *notes], cwd=after)
 
         # diff-cover takes the new lines from a repository.
-        git(tree, "init", "--quiet")
-        for version in (before, after):
-            for name in (name for name in names if (version / name).exists()):
-                copy_file(version / name, tree / name)
-                git(tree, "add", "--force", name)
-            git(tree, "commit", "--quiet", "--allow-empty", f"--message={version}")
-        demand = ("--compare-branch=HEAD^", f"--fail-under={_MINIMUM_PERCENT}")
+        copy_files(before, names, tree)
+        create_repository(tree)
+        copy_files(after, names, tree)
+        git(tree, "add", "--force", ".")
+        demand = ("--compare-branch=HEAD", f"--fail-under={_MINIMUM_PERCENT}")
         verdict = tree / "verdict.json"
         run([tools / "diff-cover", *demand, f"--format=json:{verdict}", report], cwd=tree)
         if not json.loads(verdict.read_text())["total_num_lines"]:

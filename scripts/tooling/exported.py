@@ -43,23 +43,18 @@ def added_files(series: Sequence[Patch]) -> dict[str, Entry]:
 def _compare(project: Path, series: Sequence[Patch]) -> tuple[dict[str, Entry], dict[str, Entry]]:
     """What the project must hold for this series, and what it does hold, by path."""
     wanted = added_files(series)
-    for earlier, patch in zip(series, series[1:]):
-        if earlier.only_18 and not patch.only_18:
+    for earlier, patch in zip([None, *series], series):
+        wanted[f"{PATCHES_18}/{patch.name}"] = Entry(REGULAR, patch.render())
+        if patch.only_18:
+            continue
+        if earlier and earlier.only_18:
             raise UserError(
                 f"{earlier.name} is for 18 alone, but {patch.name} follows it and is not; "
                 'patches with the trailer "Branch: 18" must come last'
             )
-    for patch in series:
-        if patch.only_18:
-            wanted[f"{PATCHES_18}/{patch.name}"] = Entry(REGULAR, patch.render())
-            continue
-        for_master = master_form(patch)
-        wanted[f"{PATCHES_MASTER}/{patch.name}"] = Entry(REGULAR, for_master.render())
-        wanted[f"{PATCHES_18}/{patch.name}"] = (
-            Entry(LINK, f"../{patch.name}")
-            if for_master == patch
-            else Entry(REGULAR, patch.render())
-        )
+        wanted[f"{PATCHES_MASTER}/{patch.name}"] = Entry(REGULAR, master_form(patch).render())
+        if master_form(patch) == patch:
+            wanted[f"{PATCHES_18}/{patch.name}"] = Entry(LINK, f"../{patch.name}")
     found = _read(project, MIRRORS) | _read(project, [PATCHES_MASTER, PATCHES_18], "*.patch")
     wanted[README] = Entry(REGULAR, updated_readme(project, series))
     found[README] = Entry(REGULAR, (project / README).read_text("utf-8"))
@@ -69,17 +64,15 @@ def _compare(project: Path, series: Sequence[Patch]) -> tuple[dict[str, Entry], 
 def differences(project: Path, series: Sequence[Patch]) -> list[str]:
     """How the project departs from what the series calls for, a line for each file."""
     wanted, found = _compare(project, series)
-    problems = []
-    for path in sorted(wanted.keys() | found.keys()):
-        if path not in found:
-            problems.append(f"{path} is missing")
-        elif path not in wanted:
-            problems.append(f"{path} is not part of the series")
-        elif wanted[path].mode == LINK and found[path] != wanted[path]:
-            problems.append(f"{path} is not a link to {wanted[path].content}")
-        elif found[path] != wanted[path]:
-            problems.append(f"{path} differs")
-    return problems
+    return sorted(
+        [f"{path} is missing" for path in wanted.keys() - found.keys()]
+        + [f"{path} is not part of the series" for path in found.keys() - wanted.keys()]
+        + [
+            f"{path} is not a link to {entry.content}" if entry.mode == LINK else f"{path} differs"
+            for path, entry in wanted.items()
+            if found.get(path, entry) != entry
+        ]
+    )
 
 
 def write(project: Path, series: Sequence[Patch]) -> list[str]:

@@ -3,13 +3,15 @@
 import os
 import subprocess
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tooling.build import Build
 from tooling.errors import UserError
-from tooling.layout import PROJECT
+from tooling.layout import PATCHES_18, PROJECT
 from tooling.packages import ensure_packages
-from tooling.patch import touched
-from tooling.process import decode, run
+from tooling.patch import read_patches, touched
+from tooling.process import capture, decode, run
+from tooling.source import copy_files
 from tooling.venv import BENCHMARK_PACKAGES, ensure_venv
 
 # The checkers are pinned, so that a new release cannot fail code that has not changed.
@@ -78,9 +80,18 @@ def sgml(build: Build) -> None:
     build.ninja(_MANUAL)
 
 
+def no_fuzz(build: Build) -> None:
+    """Apply the series as dpkg-source does, which is stricter than git."""
+    ensure_packages(["patch"])
+    with TemporaryDirectory() as tree:
+        copy_files(
+            build.upstream, touched(series := read_patches(PROJECT / PATCHES_18)), Path(tree)
+        )
+        for path in (PROJECT / PATCHES_18 / patch.name for patch in series):
+            capture(["patch", "--batch", "--forward", "--fuzz=0", "-p1", "-i", path], cwd=tree)
+
+
 def _series_files(build: Build, *suffixes: str) -> list[str]:
-    files = [
+    return [
         p for p in touched(build.series) if p.endswith(suffixes) and (build.source / p).exists()
     ]
-    print(f"{len(files)} files")
-    return files

@@ -7,16 +7,28 @@ import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
+from email.utils import formatdate
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tooling import chroot
 from tooling.apt import PACKAGE, SUITES_WITH_18, Apt, debian_sources, os_release
-from tooling.debian_source import add_series
 from tooling.errors import UserError
-from tooling.layout import CACHE, PROJECT
+from tooling.layout import CACHE, PATCHES_18, PROJECT
 from tooling.packages import ensure_packages
+from tooling.patch import read_patches
+from tooling.process import capture
 
+# A letter sorts below whatever Debian would append to the version: +b1, +deb14u1, .1.
+_SUFFIX = "compress"
+_CHANGELOG_ENTRY = """\
+{package} ({version}) UNRELEASED; urgency=medium
+
+  * Add the patch series that compresses temporary files.
+
+ -- Local build <root@localhost>  {date}
+
+"""
 # Debian's rules run make serially, and name clang by a full path, which would bypass ccache.
 # A failure is put off until the cache has been saved.
 _BUILD = """
@@ -54,12 +66,42 @@ def main() -> None:
         original = args.source or apt.download_source()
         print(f"Adding the series to {original.name}", flush=True)
         Path(scratch, "source").mkdir()
-        dsc = add_series(original, apt.versions(), args.revision, Path(scratch, "source"))
+        dsc = _add_series(original, apt.versions(), args.revision, Path(scratch, "source"))
         if not args.source_only:
             _build(args.release, sources, apt.build_dependencies(dsc), dsc.parent)
         result = args.output / args.release / dsc.stem.partition("_")[2]
         shutil.copytree(dsc.parent, result, dirs_exist_ok=True)
     print(f"The packages are in {result}\nSee doc/production.md before you install them.")
+
+
+def _add_series(dsc: Path, served: Sequence[str], revision: int, destination: Path) -> Path:
+    """Make a source package that sorts above the served builds of `dsc`; return its .dsc file."""
+    tree = destination / "tree"
+    capture(["dpkg-source", "--extract", "--skip-patches", dsc, tree])
+    package, original = (
+        capture(["dpkg-parsechangelog", "--show-field", field], cwd=tree).strip()
+        for field in ("Source", "Version")
+    )
+    if package != PACKAGE:
+        raise UserError(f"{dsc} is the source of {package}, not of {PACKAGE}")
+    if _SUFFIX in original:
+        raise UserError(f"{dsc} has the series already; name the original source package")
+
+    patches = shutil.copytree(PROJECT / PATCHES_18, tree / "debian/patches/compress")
+    with (tree / "debian/patches/series").open("a") as series:
+        series.writelines(["\n", *(f"compress/{p.name}\n" for p in read_patches(patches))])
+
+    rebuilds = (version for version in served if version.startswith(f"{original}+b"))
+    version = f"{next(rebuilds, original)}{_SUFFIX}{revision}"
+    changelog = tree / "debian/changelog"
+    entry = _CHANGELOG_ENTRY.format(package=package, version=version, date=formatdate())
+    changelog.write_bytes(entry.encode() + changelog.read_bytes())
+    try:
+        capture(["dpkg-source", "--build", tree.name], cwd=destination)
+    except UserError as error:
+        raise UserError(f"cannot add the series to {package} {original}: {error}") from error
+    shutil.rmtree(tree)
+    return next(destination.glob("*.dsc"))
 
 
 def _build(release: str, sources: Mapping[str, str], needed: list[str], directory: Path) -> None:
@@ -103,20 +145,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--release", metavar="CODENAME", help="what the servers run (default: as this machine)")
-    add(
-        "--apt-sources",
-        type=Path,
-        nargs="+",
-        metavar="FILE",
-        help="the servers' .list or .sources files (default: Debian's main archive)",
-    )
+    sources = "the servers' .list or .sources files (default: Debian's main archive)"
+    add("--apt-sources", type=Path, nargs="+", default=[], metavar="FILE", help=sources)
     add("--source", type=Path, metavar="DSC", help="default: the newest in the archives")
     add("--revision", type=int, default=1, metavar="N", help="end the version in compressN")
     add("--source-only", action="store_true", help="stop at the patched source package")
     add("--output", type=Path, metavar="DIR", help="default: build-packages/")
     parser.set_defaults(
-        release=os_release().get("VERSION_CODENAME"),
-        apt_sources=[],
-        output=PROJECT / "build-packages",
+        release=os_release().get("VERSION_CODENAME"), output=PROJECT / "build-packages"
     )
     return parser

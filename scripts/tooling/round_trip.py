@@ -1,7 +1,5 @@
 """Build the packages, and run tests/package/round_trip.py on them in a chroot."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from tempfile import TemporaryDirectory
 

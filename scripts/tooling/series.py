@@ -1,7 +1,5 @@
 """Move the series between the project's patches and a git work tree, and prepare its mail."""
 
-from __future__ import annotations
-
 import argparse
 import re
 from collections.abc import Sequence
@@ -21,11 +19,11 @@ from tooling.worktree import WorkTree
 _TRAILER = re.compile(r"^(Discussion|Backpatch-through): ", re.MULTILINE)
 
 
-def apply(project: Path, path: Path, origin: str | None) -> None:
+def apply(project: Path, args: argparse.Namespace) -> None:
     """Make or update a work tree, with a commit for each patch."""
-    patches = read_patches(project / PATCHES_18)
+    patches, path = read_patches(project / PATCHES_18), args.tree.resolve()
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
-        if origin is not None:
+        if args.source:
             raise UserError(f"{path} exists; --source is only for a new work tree")
         _update(project, WorkTree(path), patches)
     else:
@@ -33,18 +31,18 @@ def apply(project: Path, path: Path, origin: str | None) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=path.parent, prefix=".fetch-") as scratch:
             staged = Path(scratch) / "tree"
-            source.fetch(origin, staged)
+            source.fetch(args.source, staged)
             WorkTree.create(staged).replace_commits(patches)
             staged.rename(path)
     print(f"{path} holds the series: {_count(patches)} after the tag base")
 
 
-def export(project: Path, path: Path) -> None:
+def export(project: Path, args: argparse.Namespace) -> None:
     """Write the work tree's commits as patches, and copy the files that they add."""
-    tree = WorkTree(path)
+    tree = WorkTree(args.tree.resolve())
     series = tree.series(read_context(project))
     if not series:
-        raise UserError(f'{path} has no commits after the tag "base"')
+        raise UserError(f'{tree.path} has no commits after the tag "base"')
     tree.verify(series)
     changed = exported.write(project, series)
     tree.mark_exported()
@@ -53,7 +51,7 @@ def export(project: Path, path: Path) -> None:
         warn(UserError("not committed, so not exported", uncommitted))
 
 
-def check(project: Path, path: Path | None = None) -> None:
+def check(project: Path, args: argparse.Namespace) -> None:
     """Fail unless the exported files agree with each other, and with any work tree."""
     ensure_packages(["git"])
     read_context(project)
@@ -71,8 +69,8 @@ def check(project: Path, path: Path | None = None) -> None:
         for part in parts_of_form(project, PATCHES_MASTER):
             letter.compose(project, part, benchmark="URL")
 
-    if path or WORK_TREE.exists():
-        tree = WorkTree((path or WORK_TREE).resolve())
+    if args.tree != WORK_TREE or WORK_TREE.exists():
+        tree = WorkTree(args.tree.resolve())
         problems = exported.differences(project, tree.series(read_context(project)))
         if problems := problems + [f"{name} is not committed" for name in tree.uncommitted()]:
             raise UserError(f"the project disagrees with the work tree {tree.path}", problems)
@@ -94,31 +92,22 @@ def _update(project: Path, tree: WorkTree, patches: Sequence[Patch]) -> None:
         )
 
 
-def _count(patches: Sequence[object]) -> str:
+def _count(patches: Sequence[Patch]) -> str:
     return "1 patch" if len(patches) == 1 else f"{len(patches)} patches"
 
 
-def _parser() -> argparse.ArgumentParser:
+def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/series", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
-    for run in (apply, export, check, submit.submit):
-        command = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+    runs = {run.__name__: run for run in (apply, export, check, submit.submit)}
+    for name, run in runs.items():
+        command = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
         if run is submit.submit:
             submit.add_arguments(command)
         else:
-            command.add_argument("--tree", type=Path, metavar="DIR", help="default: work/")
+            add = command.add_argument
+            add("--tree", type=Path, default=WORK_TREE, metavar="DIR", help="default: work/")
         if run is apply:
             source.add_option(command, "PostgreSQL 18, for a new work tree (default: download it)")
-    return parser
-
-
-def main() -> None:
-    args = _parser().parse_args()
-    if args.command == "apply":
-        apply(PROJECT, (args.tree or WORK_TREE).resolve(), args.source)
-    elif args.command == "export":
-        export(PROJECT, (args.tree or WORK_TREE).resolve())
-    elif args.command == "check":
-        check(PROJECT, args.tree)
-    else:
-        submit.submit(PROJECT, args)
+    args = parser.parse_args()
+    runs[args.command](PROJECT, args)

@@ -7,13 +7,12 @@ import re
 import shutil
 import tarfile
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from tooling.download import default_tarball
 from tooling.errors import UserError
-from tooling.layout import PATCHES_18, PATCHES_MASTER
 from tooling.process import capture, run
 
 _GIT_URL = re.compile(r"(https?|git|ssh|file)://.+|[\w.-]+@[\w.-]+:.+")
@@ -21,15 +20,9 @@ _TARBALL_NAME = re.compile(r".*\.(tar(\.\w+)?|tgz)")
 _PROJECT = re.compile(r"project\('postgresql',.*?\bversion: '((\d+)[^']*)'", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Version:
+class Version(NamedTuple):
     text: str
     major: int
-
-    @property
-    def patch_directory(self) -> str:
-        """Which form of the series fits this version."""
-        return PATCHES_18 if self.major == 18 else PATCHES_MASTER
 
 
 def parse_version(meson_build: str, origin: Path | str) -> Version:
@@ -78,8 +71,11 @@ def fetch(source: str | None, destination: Path) -> None:
             # With the user's git configuration, for its proxies and credentials.
             run(["git", "clone", "--quiet", "--depth=1", "--", source, tree])
             shutil.rmtree(tree / ".git")
+        elif Path(source, ".git").exists():
+            listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+            copy_files(Path(source), capture(listing, cwd=source).split("\0"), tree)
         elif Path(source).is_dir():
-            copy_files(Path(source), _listing(Path(source)), tree)
+            copy_files(Path(source), files(Path(source)), tree)
         else:
             tree.mkdir()
             run(["tar", "-xf", source, "--strip-components=1", "--no-same-owner"], cwd=tree)
@@ -87,24 +83,14 @@ def fetch(source: str | None, destination: Path) -> None:
         tree.rename(destination)
 
 
-def _listing(tree: Path) -> list[str]:
-    """What a directory holds; of a git checkout, all but what git ignores."""
-    if not (tree / ".git").exists():
-        return [str(path.relative_to(tree)) for path in tree.rglob("*")]
-    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    return capture(command, cwd=tree).split("\0")
+def files(tree: Path) -> list[str]:
+    return [str(path.relative_to(tree)) for path in tree.rglob("*") if path.is_file()]
 
 
 def copy_files(tree: Path, names: Iterable[str], destination: Path) -> None:
-    """Copy those of the named files that a tree has."""
+    """Copy those of the files that a tree has, as new ones that everyone can read."""
     destination.mkdir(exist_ok=True)
-    for name in names:
-        if (tree / name).is_file():
-            copy_file(tree / name, destination / name)
-
-
-def copy_file(source: Path, destination: Path) -> None:
-    """Copy a file as a new one that its owner can write and everyone can read."""
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(source, destination)
-    destination.chmod(0o755 if source.stat().st_mode & 0o100 else 0o644)
+    for name in (name for name in names if (tree / name).is_file()):
+        (destination / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(tree / name, destination / name)
+        (destination / name).chmod(0o755 if (tree / name).stat().st_mode & 0o100 else 0o644)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
+from typing import NamedTuple
 
+from tooling import suites
 from tooling.build import Build, Settings
 from tooling.packages import ensure_packages
 
@@ -12,54 +14,38 @@ from tooling.packages import ensure_packages
 _QUICK_OPTIONS = {"auto_features": "disabled", "debug": "false", "optimization": "0"}
 
 
-@dataclass(frozen=True)
-class Variant:
+class Variant(NamedTuple):
     name: str
     summary: str
-    options: Mapping[str, str]
+    options: dict[str, str]
     compiler: str | None = None
     packages: Sequence[str] = ()
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = {}
 
     def compiled(self, main: Build, patches: int | None = None) -> Build:
         """Build this variant of the PostgreSQL that `main` has, inside its directory."""
         ensure_packages(self.packages)
         build = Build(main.path / "variants" / self.name)
-        build.configure(
-            Settings(
-                source=str(main.upstream),
-                debug=True,
-                options={**_QUICK_OPTIONS, **self.options},
-                compiler=self.compiler,
-                patches=patches,
-            )
-        )
+        settings = Settings(str(main.upstream), debug=True, options=_QUICK_OPTIONS | self.options)
+        build.configure(replace(settings, compiler=self.compiler, patches=patches))
         build.compile()
         return build
 
 
+def _clang(name: str, summary: str, **options: str) -> Variant:
+    return Variant(name, f"clang, {summary}", options, compiler="clang", packages=["clang"])
+
+
 VARIANTS = (
-    Variant(
-        "no-libraries",
-        "clang, without lz4 and zstd",
-        {"lz4": "disabled", "zstd": "disabled"},
-        compiler="clang",
-        packages=["clang"],
-    ),
-    Variant(
+    _clang("no-libraries", "without lz4 and zstd", lz4="disabled", zstd="disabled"),
+    _clang(
         "lz4-only",
-        "clang, lz4 alone, 1 kB blocks, EXEC_BACKEND",
-        {"zstd": "disabled", "blocksize": "1", "c_args": "-DEXEC_BACKEND"},
-        compiler="clang",
-        packages=["clang"],
+        "lz4 alone, 1 kB blocks, EXEC_BACKEND",
+        zstd="disabled",
+        blocksize="1",
+        c_args="-DEXEC_BACKEND",
     ),
-    Variant(
-        "zstd-only",
-        "clang, zstd alone, 32 kB blocks",
-        {"lz4": "disabled", "blocksize": "32"},
-        compiler="clang",
-        packages=["clang"],
-    ),
+    _clang("zstd-only", "zstd alone, 32 kB blocks", lz4="disabled", blocksize="32"),
     Variant(
         "32-bit",
         "gcc for i386, which also has no vector code",
@@ -84,3 +70,13 @@ INSTRUMENTED = Variant(
     compiler="gcc",
     packages=["valgrind"],
 )
+
+
+def each_patch(main: Build) -> None:
+    """Build after every patch, and run the SQL tests and the TAP tests that it touches."""
+    series = main.series
+    for count, patch in enumerate(series, start=1):
+        print(f"\n--- {patch.name}", flush=True)
+        build = PARTIAL.compiled(main, count)
+        sql_tests = [f"{suite}/regress" for suite in suites.series_suites(series[:count])]
+        suites.run_named(build, sql_tests + suites.tap_tests([patch]))

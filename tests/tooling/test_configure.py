@@ -161,7 +161,7 @@ def test_failing_patch_is_named_with_its_file(project, pg18):
     [
         (["--frobnicate"], "unrecognized arguments"),
         (["--patches", "-1"], "the number of a patch"),
-        (["-Dlz4"], "expected -DOPTION=VALUE"),
+        (["-Dlz4"], "not of the form OPTION=VALUE"),
         (["-Dprefix=/opt"], "use --prefix"),
         (["--prefix", "configure"], "is not a directory"),
         (["--source", "nowhere"], "does not exist"),
