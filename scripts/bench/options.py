@@ -3,31 +3,42 @@
 from __future__ import annotations
 
 import argparse
-import math
 import os
 import re
 import shlex
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from bench import units, workloads
+from bench.limits.disk import MODELS, PLAIN
 from bench.reports.results import METHODS
 
 PROGRAM = "run-hashjoins.sh"
 
-_MIN_MEMORY_CAP = 200 * units.MB
-_MIN_FRACTION = 0.01
-
-_THREAD_GRID = {"duplicates": [1, 10, 100, 1000], "connections": [1, 4, 8]}
-_TEMP_LIMITS = (None, 4, 1.25, 0.6)
+# What the default run adds to the thread's grid.
+_SAMPLES = (
+    "--paired --workloads=flights-join,gcide-join,gcide-cte,manual-join,manual-sort",
+    "--paired --workloads=flights-join,manual-sort --temp-limits=4,1.25,0.6 --seconds=2",
+    "--workloads=gcide-join,flights-sort --real-scale=3 --disk=cloud --memory-cap=64MB",
+)
 _PRESET_ROWS = {"quick": 500_000, "thread": 100_000_000}
 
-_LIMITS = ("drop_caches", "memory_cap", "hold_memory", "disk_cap", "dirty_cap", "neighbour")
+_LIMITS = ("drop_caches", "memory_cap", "hold_memory", "disk", "disk_cap", "dirty_cap", "neighbour")
 _DATA = ("preset", "workloads", "rows", "duplicates", "tpch_scale", "real_scale")
 _PLACES = ("bindir", "work_dir", "temp_dir")
+_NEEDS = (
+    ("server", ["queries"]),
+    ("queries", ["server"]),
+    ("ignore_answers", ["queries"]),
+    ("seconds", ["paired"]),
+    ("hold_memory", ["memory_cap"]),
+    ("dirty_cap", ["disk_cap", "disk"]),
+    ("neighbour", ["disk_cap", "disk"]),
+    ("neighbour", ["memory_cap", "dirty_cap"]),
+)
 _RESERVED_SETTINGS = {
     "temp_file_compression": "use --methods",
     "work_mem": "use --work-mem",
@@ -39,72 +50,38 @@ _Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(workloads.Sizes):
     """The defaults are those without a preset."""
 
-    work_dir: Path
-    temp_dir: Path
-    builds: Sequence[tuple[str | None, Path]]
-    """Each with its label."""
-    work_mem_kb: int | None
-    settings: Sequence[tuple[str, str]]
-    is_default: bool
-    workloads: Sequence[str] = field(default_factory=lambda: ["hashjoin"])
-    rows: Sequence[int] | None = None
-    duplicates: Sequence[int] = field(default_factory=lambda: [1, 1000])
-    connections: Sequence[int] = field(default_factory=lambda: [1])
+    shareable: str = ""
+    """The options that would repeat the run, without paths or connection strings."""
+    is_default: bool = False
+    is_sample: bool = False
+    """Is it a part of the default run, which goes on if the machine cannot do it?"""
+    workloads: Sequence[str] = ("hashjoin",)
+    connections: Sequence[int] = (1,)
     methods: Sequence[str] | None = None
     runs: int = 3
     paired: bool = False
     seconds: float = 4
-    tpch_scale: float = 1.0
-    real_scale: float = 1
-    temp_limits: Sequence[float | None] = (None,)
+    settings: Sequence[tuple[str, str]] = ()
+    builds: Sequence[tuple[str | None, Path]] = ()
+    """Each with its label."""
     output: Path | None = None
-    drop_caches: bool = False
-    memory_cap: int | None = None
-    hold_memory: bool = False
+    work_dir: Path = Path()
+    temp_dir: Path = Path()
+    temp_limits: Sequence[float | None] = (None,)
+    disk: str | None = None
     disk_cap: int | None = None
     dirty_cap: int | None = None
+    memory_cap: int | None = None
+    hold_memory: bool = False
     neighbour: tuple[int, int] | None = None
+    drop_caches: bool = False
     server: str | None = None
     queries: Path | None = None
     ignore_answers: bool = False
     report: Path | None = None
-
-    def parts(self) -> list[Options]:
-        """The default run adds short paired tables on real data to the grid."""
-        if not self.is_default or "none" not in (self.methods or METHODS):
-            return [self]
-        sample = replace(self, paired=True, connections=[1], runs=min(self.runs, 3))
-        limited = replace(sample, temp_limits=_TEMP_LIMITS[1:], runs=min(self.runs, 2), seconds=3)
-        return [
-            self,
-            replace(sample, workloads=workloads.SAMPLE),
-            replace(limited, workloads=workloads.SAMPLE_UNDER_LIMITS),
-        ]
-
-    def shareable(self) -> str:
-        """The options that would repeat the run, without paths or connection strings."""
-        words = []
-        for name in (*(() if self.server else _DATA[1:]), "connections", "methods", "runs"):
-            if value := getattr(self, name):
-                values = value if isinstance(value, Sequence) else [value]
-                words.append(f"{_flag(name)}={','.join(map(str, values))}")
-        flags = ("hold_memory", "drop_caches", "ignore_answers")
-        limits = ",".join(str(each or "none") for each in self.temp_limits)
-        optional = (
-            any(self.temp_limits) and f"--temp-limits={limits}",
-            self.paired and f"--paired --seconds={self.seconds:g}",
-            self.work_mem_kb and f"--work-mem={units.format_work_mem(self.work_mem_kb)}",
-            self.disk_cap and f"--disk-cap={self.disk_cap / units.MB:g}",
-            self.dirty_cap and f"--dirty-cap={self.dirty_cap / units.MB:g}MB",
-            self.memory_cap and f"--memory-cap={self.memory_cap / units.MB:g}MB",
-            self.neighbour and "--neighbour={},{}".format(*self.neighbour),
-            *(shlex.quote(f"--set={name}={value}") for name, value in self.settings),
-            *(getattr(self, name) and _flag(name) for name in flags),
-        )
-        return " ".join(words + [str(word) for word in optional if word])
 
 
 def _flag(name: str) -> str:
@@ -119,12 +96,6 @@ def _list_of(parse_item: Callable[[str], _Item]) -> Callable[[str], list[_Item]]
         return items
 
     return parse_list
-
-
-def _grid_count(text: str) -> int:
-    if re.match(r"0[0-9]", text):
-        raise argparse.ArgumentTypeError("commas separate values; write 1500000 or 1500k")
-    return units.parse_count(text)
 
 
 def _period(text: str) -> tuple[int, int]:
@@ -142,25 +113,13 @@ def _method(text: str) -> str:
 
 
 def _workload(text: str) -> str:
-    groups = workloads.groups()
-    if text not in ("all", "limits") and not any(
-        text in (group, *names) for group, names in groups.items()
-    ):
+    if text != "limits" and not workloads.select([text], workloads.Sizes()):
         raise argparse.ArgumentTypeError(f"there is no workload {text!r}; --help lists them")
     return text
 
 
-def _fraction(text: str) -> float:
-    try:
-        if _MIN_FRACTION <= float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of at least {_MIN_FRACTION}")
-
-
 def _temp_limit(text: str) -> float | None:
-    return None if text.lower() == "none" else _fraction(text.lower().removesuffix("x"))
+    return None if text.lower() == "none" else units.parse_fraction(text.removesuffix("x"))
 
 
 def _build(text: str) -> tuple[str | None, Path]:
@@ -183,26 +142,23 @@ def _setting(text: str) -> tuple[str, str]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    catalogue = [
-        textwrap.fill(
-            f"  {group}: {', '.join(names)}", 78, subsequent_indent="    ", break_on_hyphens=False
-        )
-        for group, names in workloads.groups().items()
-    ]
-    catalogue.append("  limits: real, with --paired --temp-limits none,4,1.25,0.6")
+    groups = {**workloads.groups(), "limits": ["real", "--paired --temp-limits none,4,1.25,0.6"]}
+    wrapper = textwrap.TextWrapper(78, subsequent_indent="    ", break_on_hyphens=False)
+    catalogue = [wrapper.fill(f"  {group}: {', '.join(names)}") for group, names in groups.items()]
     parser = argparse.ArgumentParser(
         prog=PROGRAM,
         usage="%(prog)s [OPTION]...",
         description="Compare the methods of temp_file_compression.  See doc/benchmarking.md.",
-        epilog="\n".join(["workloads, by group (or all, which is all but large):", *catalogue]),
+        epilog="\n".join(["workloads, by group (all is all but large and limits):", *catalogue]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
+        argument_default=argparse.SUPPRESS,
     )
-    counts: dict[str, Any] = {"type": _list_of(_grid_count), "metavar": "N,..."}
+    counts: dict[str, Any] = {"type": _list_of(units.parse_count), "metavar": "N,..."}
+    number: dict[str, Any] = {"type": units.parse_fraction, "metavar": "X"}
+    size: dict[str, Any] = {"type": units.parse_size, "metavar": "SIZE"}
     directory: dict[str, Any] = {"type": Path, "metavar": "DIR"}
 
-    add = parser.add_argument_group(
-        "what to run (defaults: hashjoin alone / otherwise)"
-    ).add_argument
+    add = parser.add_argument_group("what to run (defaults: hashjoin alone / else)").add_argument
     add("--workloads", type=_list_of(_workload), metavar="W,...", help="see below (hashjoin)")
     add("--rows", **counts, help="rows in a generated table (500k; 4M in batches)")
     add("--duplicates", **counts, help="how often each value repeats (1,10,100,1000 / 1,1000)")
@@ -210,16 +166,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--methods", type=_list_of(_method), metavar="M,...", help="(all that the server has)")
     add("--runs", type=units.parse_count, metavar="N", help="timed runs of each method (3)")
     add("--paired", action="store_true", help="compare CPU time to 2%%, all methods on one CPU")
-    add("--seconds", type=_fraction, metavar="S", help="of each paired run (4)")
+    add("--seconds", **number, help="of each paired run (4)")
     add("--preset", choices=_PRESET_ROWS, help="the default grid alone, or that with 100M rows")
-    add("--tpch-scale", type=_fraction, metavar="SF", help="TPC-H's scale factor (1)")
-    add("--real-scale", type=_fraction, metavar="N", help="length of the real tables (1)")
-    add(
-        "--work-mem",
-        type=units.parse_work_mem,
-        metavar="SIZE",
-        help="(4MB; large 64MB; or --server's own)",
-    )
+    add("--tpch-scale", **number, help="TPC-H's scale factor (1)")
+    add("--real-scale", **number, help="length of the real tables (1)")
+    memory = "also maintenance_work_mem (4MB; 64MB for large; or --server's own)"
+    add("--work-mem", dest="work_mem_kb", type=units.parse_work_mem, metavar="SIZE", help=memory)
     add("--set", type=_setting, action="append", metavar="NAME=VALUE", help="a session setting")
 
     add = parser.add_argument_group("where").add_argument
@@ -229,17 +181,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--work-dir", **directory, help="for the throwaway cluster ($TMPDIR, or /var/tmp)")
     add("--temp-dir", **directory, help="for its temporary files (--work-dir)")
 
-    add = parser.add_argument_group("limits").add_argument
-    add(
-        "--temp-limits",
-        type=_list_of(_temp_limit),
-        metavar="X,...",
-        help="temp_file_limit, in multiples of the raw spill, such as none,4,0.6",
-    )
-    add("--disk-cap", type=units.parse_rate, metavar="MB/s", help="bandwidth of temporary files")
-    add("--dirty-cap", type=units.parse_size, metavar="SIZE", help="unwritten data of that disk")
-    add("--memory-cap", type=units.parse_size, metavar="SIZE", help="memory left free for a run")
-    add("--hold-memory", action="store_true", help="cap it without systemd (whole machine!)")
+    add = parser.add_argument_group("limits (MB and GB are decimal)").add_argument
+    limits = "temp_file_limit, in multiples of the raw spill, such as none,4,0.6"
+    add("--temp-limits", type=_list_of(_temp_limit), metavar="X,...", help=limits)
+    add("--disk", choices=[name for name in MODELS if name != PLAIN], help="a modelled disk")
+    add("--disk-cap", type=units.parse_rate, metavar="MB/s", help="bandwidth of a modelled disk")
+    add("--dirty-cap", **size, help="its unwritten data (a fifth of --memory-cap)")
+    add("--memory-cap", **size, help="page cache for the temporary files")
+    add("--hold-memory", action="store_true", help="cap it by taking the rest (whole machine!)")
     add("--neighbour", type=_period, metavar="FROM,TO", help="seconds in which the disk is busy")
     add("--drop-caches", action="store_true", help="before each run (whole machine!)")
 
@@ -254,32 +203,22 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _conflict(given: dict[str, Any]) -> str | None:
-    if "report" in given:
-        extra = sorted(given.keys() - {"report", "output"})
-        return f"--report runs nothing, so {_flag(extra[0])} does not apply" if extra else None
-    for name, needed in (
-        ("server", "queries"),
-        ("queries", "server"),
-        ("ignore_answers", "queries"),
-        ("seconds", "paired"),
-        ("hold_memory", "memory_cap"),
-        ("dirty_cap", "disk_cap"),
-        ("neighbour", "disk_cap"),
-        ("neighbour", "hold_memory"),
-    ):
-        if name in given and needed not in given:
-            return f"{_flag(name)} needs {_flag(needed)}"
-    if "server" in given:
-        if not given["server"].strip():
-            return "--server is empty; name the server to connect to"
-        for name in (*_PLACES, *_DATA, *_LIMITS):
-            if name in given:
-                return f"{_flag(name)} is for the throwaway cluster, not for --server"
+    def first(*names: str) -> str | None:
+        return next((_flag(name).removesuffix("-kb") for name in names if name in given), None)
+
+    if "report" in given and (flag := first(*sorted(given.keys() - {"report", "output"}))):
+        return f"--report runs nothing, so {flag} does not apply"
+    for name, needed in _NEEDS:
+        if name in given and not first(*needed):
+            return f"{_flag(name)} needs {' or '.join(map(_flag, needed))}"
+    if not given.get("server", "unset").strip():
+        return "--server is empty; name the server to connect to"
+    if "server" in given and (flag := first(*_PLACES, *_DATA, *_LIMITS)):
+        return f"{flag} is for the throwaway cluster, not for --server"
     if "paired" in given:
-        for name in _LIMITS:
-            if name in given:
-                return f"--paired measures CPU time in page cache, so {_flag(name)} does not apply"
-        if given.get("connections", [1]) != [1]:
+        if flag := first(*_LIMITS):
+            return f"--paired measures CPU time in page cache, so {flag} does not apply"
+        if given.setdefault("connections", [1]) != [1]:
             return "--paired runs one connection for each method, so --connections does not apply"
         if "none" not in given.get("methods", METHODS):
             return "--paired compares with none; add it to --methods"
@@ -288,36 +227,54 @@ def _conflict(given: dict[str, Any]) -> str | None:
     labels = [label for label, _ in given.get("bindir", ()) if label]
     if len(set(labels)) < len(labels):
         return "--bindir gives a label twice"
-    if given.get("memory_cap", _MIN_MEMORY_CAP) < _MIN_MEMORY_CAP:
-        return f"--memory-cap must be at least {units.format_size(_MIN_MEMORY_CAP)}"
+    # Held memory must leave room for the programs too.
+    least = (200 if "hold_memory" in given else 20) * units.MB
+    if given.get("memory_cap", least) < least:
+        return f"--memory-cap must be at least {units.format_size(least)}"
     return None
 
 
-def parse(arguments: Sequence[str]) -> Options:
+def parse(arguments: Sequence[str], is_sample: bool = False) -> Options:
     """Exit with status 2 on a bad option."""
     parser = _parser()
-    parsed = vars(parser.parse_args(arguments))
-    given = {name: value for name, value in parsed.items() if value not in (None, False)}
-    if "limits" in given.get("workloads", ()):
-        if len(given["workloads"]) > 1:
+    given = vars(parser.parse_args(arguments))
+    names = given.get("workloads", [] if "server" in given else ["hashjoin"])
+    if "limits" in names:
+        if len(names) > 1:
             parser.error("the group limits runs alone; for other workloads, see --temp-limits")
-        given = {"temp_limits": list(_TEMP_LIMITS), **given, "workloads": ["real"], "paired": True}
+        given = {
+            "temp_limits": [None, 4, 1.25, 0.6],
+            **given,
+            "workloads": ["real"],
+            "paired": True,
+        }
     if conflict := _conflict(given):
         parser.error(conflict)
 
-    is_default = given.keys() <= {*_PLACES, "output", "methods", "runs"}
-    is_thread = "server" not in given and given.get("workloads", ["hashjoin"]) == ["hashjoin"]
-    if "paired" in given:
-        given["connections"] = [1]
-    if preset := given.pop("preset", "quick" if is_thread else None):
-        given = {**_THREAD_GRID, "rows": [_PRESET_ROWS[preset]], **given}
+    given["is_default"] = given.keys() <= {*_PLACES, "output", "methods", "runs"}
+    if preset := given.pop("preset", "quick" if names == ["hashjoin"] else None):
+        grid = {"duplicates": [1, 10, 100, 1000], "connections": [1, 4, 8]}
+        given = {**grid, "rows": [_PRESET_ROWS[preset]], **given}
+    if all(name.startswith("large") for name in names):
+        given.setdefault("work_mem_kb", 65536 if names else None)
+    if "disk" in given or "disk_cap" in given:
+        given.setdefault("disk_cap", MODELS[given.setdefault("disk", PLAIN)].bytes_a_second)
     work_dir = given.setdefault("work_dir", Path(os.environ.get("TMPDIR") or "/var/tmp"))
     given.setdefault("temp_dir", work_dir)
-    is_large = all(name.startswith("large") for name in given.get("workloads", ["hashjoin"]))
-    work_mem_kb = None if "server" in given else 65536 if is_large else 4096
-    given["work_mem_kb"] = given.pop("work_mem", work_mem_kb)
     given["settings"] = given.pop("set", [])
     builds = given.pop("bindir", [])
     if len(builds) > 1:
         builds = [(label or f"#{n}", path) for n, (label, path) in enumerate(builds, start=1)]
-    return Options(is_default=is_default, builds=builds, **given)
+
+    private = argparse.ArgumentParser()
+    for name in (*_PLACES, "output", "server", "queries"):
+        private.add_argument(_flag(name))
+    shareable = shlex.join(private.parse_known_args(arguments)[1])
+    return Options(builds=builds, shareable=shareable, is_sample=is_sample, **given)
+
+
+def parts(arguments: Sequence[str]) -> list[Options]:
+    """What a command line asks for.  The default run adds short tables on real data."""
+    options = parse(arguments)
+    has_samples = options.is_default and "none" in (options.methods or METHODS)
+    return [options, *(parse([*arguments, *s.split()], True) for s in _SAMPLES if has_samples)]

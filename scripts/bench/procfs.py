@@ -1,8 +1,15 @@
-"""Read Linux's accounts of processes and memory."""
+"""Read Linux's accounts of processes, memory and files."""
 
 import os
+import platform
+import re
 import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
+
+from bench.units import format_size
 
 _TICKS = os.sysconf("SC_CLK_TCK")
 
@@ -18,6 +25,13 @@ def parse_counters(text: str) -> dict[str, int]:
 
 def meminfo() -> dict[str, int]:
     return parse_counters(Path("/proc/meminfo").read_text())
+
+
+@cache
+def machine() -> str:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    processor = f"{len(os.sched_getaffinity(0))} x {model[1] if model else platform.machine()}"
+    return f"{processor}, {format_size(meminfo()['MemTotal'])}, Linux {platform.release()}"
 
 
 def _stat(pid: int) -> list[str]:
@@ -61,3 +75,11 @@ def private_memory(pid: int) -> int:
     except (FileNotFoundError, ProcessLookupError):
         return 0
     return parse_counters(status).get("RssAnon", 0)
+
+
+def file_sizes(root: Path) -> Iterator[tuple[str, int]]:
+    """The paths and sizes of the files below a directory, which may come and go."""
+    for directory, _, names in os.walk(root):
+        for path in (os.path.join(directory, name) for name in names):
+            with suppress(FileNotFoundError):
+                yield path, os.stat(path).st_size

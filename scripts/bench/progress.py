@@ -1,4 +1,4 @@
-"""Say what has just finished, and how long the rest will take."""
+"""Say what has just finished, and how long the rest may take."""
 
 import sys
 import time
@@ -6,22 +6,16 @@ from datetime import timedelta
 
 
 class Progress:
-    """Work is counted in any unit that is roughly proportional to time."""
-
-    def __init__(self, total_work: float) -> None:
-        self._left = total_work
-        self._done = 0.0
+    def __init__(self, steps: int) -> None:
+        self.left = steps
+        self._done = 0
         self._started = time.monotonic()
 
-    def skip(self, work: float) -> None:
-        self._left -= work
-
-    def advance(self, work: float, message: str) -> None:
-        self._done += work
-        self._left = max(0.0, self._left - work)
-        seconds_left = (time.monotonic() - self._started) * self._left / self._done
-        percent = 100 * self._done / (self._done + self._left)
-        say(f"[{percent:3.0f}%, {timedelta(seconds=round(seconds_left))} left] {message}")
+    def advance(self, message: str) -> None:
+        self._done += 1
+        self.left = max(0, self.left - 1)
+        seconds = round((time.monotonic() - self._started) * self.left / self._done)
+        say(f"[{self._done}/{self._done + self.left}, {timedelta(seconds=seconds)} left] {message}")
 
 
 def say(message: str) -> None:

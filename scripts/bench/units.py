@@ -7,9 +7,6 @@ from decimal import Decimal
 MB = 10**6
 GB = 10**9
 
-MIN_WORK_MEM_KB = 64
-MAX_WORK_MEM_KB = 2**31 - 1
-
 
 def _scaled(text: str, units: dict[str, int], expected: str) -> int:
     match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) *([a-z/]*)", text.strip().lower())
@@ -21,8 +18,16 @@ def _scaled(text: str, units: dict[str, int], expected: str) -> int:
 
 
 def parse_count(text: str) -> int:
+    if re.match(r"0[0-9]", text):
+        raise ArgumentTypeError("commas separate values; write 1500000 or 1500k")
     units = {"": 1, "k": 10**3, "m": 10**6}
     return _scaled(text, units, "a positive whole number, such as 8, 500k or 10M")
+
+
+def parse_fraction(text: str) -> float:
+    if re.fullmatch(r"[0-9]*\.?[0-9]+", text.strip()) and float(text) >= 0.01:
+        return float(text)
+    raise ArgumentTypeError(f"{text!r} is not a number of at least 0.01")
 
 
 def parse_size(text: str) -> int:
@@ -40,7 +45,7 @@ def parse_work_mem(text: str) -> int:
     """Return kB, in PostgreSQL's binary units."""
     units = {"": 1, "kb": 1, "mb": 1024, "gb": 1024**2}
     kilobytes = _scaled(text, units, "a memory setting, such as 64kB or 4MB")
-    if not MIN_WORK_MEM_KB <= kilobytes <= MAX_WORK_MEM_KB:
+    if not 64 <= kilobytes < 2**31:
         raise ArgumentTypeError(f"{text!r} is outside work_mem's range, 64kB to 2047GB")
     return kilobytes
 

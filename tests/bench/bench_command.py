@@ -1,9 +1,19 @@
 """Run ./run-hashjoins.sh as a user does."""
 
+import os
+import platform
+import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
 SCRIPT = Path(__file__).resolve().parents[2] / "run-hashjoins.sh"
+needs_mounts = pytest.mark.skipif(
+    not all(os.access(path, os.W_OK) for path in ("/dev/fuse", "/dev/loop-control", "/sys/class"))
+    or [*map(int, re.findall(r"\d+", platform.release())[:2])] < [6, 5],
+    reason="needs root, FUSE, loop devices, a writable /sys and Linux 6.5",
+)
 
 
 def start(*arguments, **popen_args):

@@ -11,11 +11,10 @@ import pytest
 from bench import procfs, workloads
 from bench.reports.results import read_results
 from bench.units import MB
-from bench_command import run, start
+from bench_command import needs_mounts, run, start
 from tooling.process import wait_until
 
 SMALL = ("--rows=30k", "--work-mem=256kB", "--duplicates=1000")
-CAN_MOUNT = os.geteuid() == 0 and all(map(os.path.exists, ["/dev/fuse", "/dev/loop-control"]))
 
 
 def descendants(pid):
@@ -177,10 +176,7 @@ def write_back_settings():
     return {file: file.read_text() for file in files}
 
 
-@pytest.mark.skipif(
-    not CAN_MOUNT or not os.access("/sys/class/bdi/7:0/max_bytes", os.W_OK),
-    reason="needs root, FUSE, loop devices and Linux 6.2",
-)
+@needs_mounts
 def test_dirty_cap_makes_a_spill_wait_for_the_disk(places, tmp_path):
     before = write_back_settings()
     work = ("--rows=200k", "--duplicates=1000", "--connections=1", "--runs=1", "--methods=none")
@@ -191,6 +187,18 @@ def test_dirty_cap_makes_a_spill_wait_for_the_disk(places, tmp_path):
     assert row.wall_seconds > 0.5 * row.temp_bytes / row.disk_cap_bytes_per_second
     assert "dirty pages at 4.00 MB" in " ".join((tmp_path / "table.txt").read_text().split())
     assert before.items() <= write_back_settings().items()
+
+
+@needs_mounts
+def test_a_spill_beyond_the_modelled_cache_is_read_from_the_disk(places, tmp_path):
+    work = ("--rows=700k", "--duplicates=1", "--connections=1", "--runs=1", "--methods=none")
+    stdout, _ = run(*places, *work, "--disk=cloud", "--disk-cap=50", "--memory-cap=20MB")
+    [row] = read_results(tmp_path / "results.csv")
+    assert row.temp_bytes > 80 * MB
+    # More than it takes to write the whole spill.
+    assert row.wall_seconds > row.disk_busy_seconds > 1.1 * row.temp_bytes / (50 * MB)
+    assert row.limit_seconds == max(row.cpu_seconds, row.disk_busy_seconds)
+    assert "a modelled cloud volume of 50.0 MB/s, 3,000 requests/s" in " ".join(stdout.split())
 
 
 def slight_memory_cap():
@@ -208,8 +216,8 @@ def slight_memory_cap():
         ),
         pytest.param(
             signal.SIGTERM,
-            ("--disk-cap=50",),
-            marks=pytest.mark.skipif(not CAN_MOUNT, reason="needs root, FUSE and loop devices"),
+            ("--disk=ssd", "--memory-cap=20MB", "--neighbour=1,2"),
+            marks=needs_mounts,
         ),
     ],
 )

@@ -1,36 +1,37 @@
 """The command line, and what is refused before anything is built."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from bench import options, workloads
-from bench.limits import systemd
 from bench_command import run
 
 
 def test_default_is_the_threads_grid():
     parsed = options.parse([])
-    assert parsed.workloads == ["hashjoin"]
+    assert list(parsed.workloads) == ["hashjoin"]
     assert (parsed.duplicates, parsed.connections) == ([1, 10, 100, 1000], [1, 4, 8])
     assert parsed.work_mem_kb == 4096
     assert parsed.methods is None
 
 
 def test_only_the_default_run_adds_real_data():
-    grid, sample, limited = options.parse(["--bindir=x", "--output=y"]).parts()
+    grid, sample, limited, slow = options.parts(["--bindir=x", "--output=y"])
     assert (grid.paired, sample.paired, sample.connections) == (False, True, [1])
     assert set(sample.workloads) < set(workloads.groups()["real"])
-    assert (limited.paired, limited.temp_limits) == (True, (4, 1.25, 0.6))
+    assert (limited.paired, limited.temp_limits) == (True, [4, 1.25, 0.6])
+    assert (slow.disk, slow.disk_cap) == ("cloud", 125_000_000)
     for arguments in ("--rows=1M", "--preset=quick", "--paired", "--methods=lz4"):
-        assert len(options.parse([arguments]).parts()) == 1
+        assert len(options.parts([arguments])) == 1
 
 
 def test_the_group_limits_is_real_data_under_limits():
     spelled_out = ["--workloads=real", "--paired", "--temp-limits=none,4x,1.25,0.6"]
     parsed = options.parse(["--workloads=limits"])
-    assert parsed == options.parse(spelled_out) == options.parse(shlex.split(parsed.shareable()))
+    assert parsed == replace(options.parse(spelled_out), shareable="--workloads=limits")
 
 
 def test_large_workloads_run_only_by_name():
@@ -47,7 +48,13 @@ def test_builds_have_labels():
 def test_recorded_options_repeat_the_run():
     words = ["--paired", "--workloads=real", "--real-scale=2", "--set=search_path=a, 'b'"]
     parsed = options.parse(words)
-    assert options.parse(shlex.split(parsed.shareable())) == parsed
+    assert options.parse(shlex.split(parsed.shareable)) == parsed
+
+
+def test_recorded_options_hold_no_path_or_password():
+    assert options.parse(["--bin", "/a", "--runs", "2", "--temp-d=/b"]).shareable == "--runs 2"
+    private = ["--serv", "password=x", "--queries=/q", "--output", "/o"]
+    assert options.parse([*private, "--set", "a=b"]).shareable == "--set a=b"
 
 
 def test_options_override_a_preset():
@@ -69,7 +76,7 @@ def test_a_users_server_keeps_its_work_mem():
 
 
 def test_groups_and_names_select_each_workload_once():
-    sizes = workloads.Sizes(rows=[1000])
+    sizes = workloads.Sizes(rows=[1000], duplicates=[1])
     cases = workloads.select(["bytea", "bytea-1kb", "sort"], sizes)
     assert [case.workload.name for case in cases] == ["sort", "bytea-1kb", "bytea-1mb"]
     assert len(workloads.select(["tpch"], sizes)) == 22
@@ -86,7 +93,10 @@ def test_groups_and_names_select_each_workload_once():
         ("--connections 1,,4", "positive whole number"),
         ("--work-mem 63kB", "outside work_mem's range"),
         ("--memory-cap 650", "such as 650MB"),
-        ("--memory-cap 10MB", "at least 200 MB"),
+        ("--memory-cap 10MB", "at least 20.0 MB"),
+        ("--memory-cap 100MB --hold-memory", "at least 200 MB"),
+        ("--disk floppy", "invalid choice"),
+        ("--disk hdd --neighbour 3,13", "--neighbour needs --memory-cap or --dirty-cap"),
         ("--hold-memory", "--hold-memory needs --memory-cap"),
         ("--dirty-cap 16MB", "--dirty-cap needs --disk-cap"),
         ("--neighbour 3,13", "--neighbour needs --disk-cap"),
@@ -134,8 +144,3 @@ def test_lack_of_disk_space_is_refused(tmp_path):
 )
 def test_missing_directory(tmp_path, option, message):
     assert message in run(option, tmp_path / "absent", cwd=tmp_path, status=1)[1]
-
-
-@pytest.mark.skipif(systemd.works(), reason="systemd can cap the server alone")
-def test_taking_the_machines_memory_is_opt_in(tmp_path):
-    assert "add --hold-memory" in run("--memory-cap=1GB", cwd=tmp_path, status=1)[1]

@@ -9,7 +9,7 @@ from tooling.errors import UserError
 def read(tmp_path, text, encoding="utf-8"):
     path = tmp_path / "queries.sql"
     path.write_bytes(text.encode(encoding))
-    return read_queries(path)
+    return {name: query.text for name, query in read_queries(path).items()}
 
 
 @pytest.mark.parametrize(
@@ -27,6 +27,24 @@ def test_text_stays_text(tmp_path, query):
     assert read(tmp_path, f"{query};\nTABLE t") == {"query1": query, "query2": "TABLE t"}
 
 
+@pytest.mark.parametrize(
+    ("before", "query", "after"),
+    [
+        ("INSERT INTO t", "SELECT 1", ""),
+        ('insert into s.values AS "select" (a, "with")', "TABLE u", "RETURNING *"),
+        ("INSERT INTO t OVERRIDING SYSTEM VALUE", "((SELECT 1) UNION SELECT 2)", ""),
+        ("INSERT INTO t (a)", "WITH w AS (TABLE u) TABLE w", "ON CONFLICT (a) DO UPDATE SET a = 1"),
+        ("INSERT INTO t", "SELECT u.returning FROM u JOIN conflict ON conflict.a = 'on x'", ""),
+        ("INSERT /* select */ INTO été", "SELECT 1 AS returning", ""),
+        ("CREATE TABLE t AS", "SELECT a AS b FROM u", ""),
+        ("CREATE TEMP TABLE IF NOT EXISTS t (a) WITH (fillfactor = 9) AS", "TABLE u", "WITH DATA"),
+        ("CREATE MATERIALIZED VIEW v AS", "WITH data AS (TABLE u) TABLE data", "WITH NO DATA"),
+    ],
+)
+def test_of_a_statement_that_writes_only_the_query_is_kept(tmp_path, before, query, after):
+    assert read(tmp_path, f"{before} {query} {after};") == {"query1": query}
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_names_encodings_and_line_ends(tmp_path, encoding, newline):
@@ -38,6 +56,9 @@ def test_names_encodings_and_line_ends(tmp_path, encoding, newline):
     ("text", "message"),
     [
         ("SELECT 1;\nCOMMIT; DROP TABLE t", "line 2: expected a query.*'COMMIT'"),
+        ("INSERT INTO t DEFAULT VALUES", "expected a query, INSERT ... SELECT or CREATE TABLE AS"),
+        ("CREATE TABLE t (a int)", "expected a query"),
+        ("DELETE FROM t WHERE a IN (SELECT 1)", "found 'DELETE'"),
         ("SET work_mem = 64", "--set NAME=VALUE"),
         ("SELECT 1 \\gexec", "backslash commands"),
         ("\nSELECT 'a;", "line 2: the quote ' is never closed"),

@@ -2,11 +2,13 @@
 
 import csv
 import json
+import re
 from dataclasses import replace
 
 import pytest
 
 from bench import options, workloads
+from bench.limits import disk
 from bench.reports.results import read_results
 from bench.running import benchmark
 from bench.workloads import public_data
@@ -30,11 +32,9 @@ def cache(tmp_path_factory, monkeypatch):
 
 def run(places, directory, *arguments):
     """Run in this process, where the cache can be replaced, and at a small size."""
-    parsed = options.parse([*map(str, places), "--runs=1", "--methods=none,lz4", *arguments])
-    small = {"work_mem_kb": 64, "connections": [1]}
-    sizes = workloads.Sizes(rows=[10_000], real_scale=parsed.real_scale)
-    parts = [(replace(p, **small), workloads.select(p.workloads, sizes)) for p in parsed.parts()]
-    benchmark.run(parts, directory)
+    parts = options.parts([*map(str, places), "--runs=1", "--methods=none,lz4", *arguments])
+    small = {"work_mem_kb": 64, "connections": [1], "rows": [10_000], "duplicates": [1]}
+    benchmark.run([replace(part, **small) for part in parts])
     return read_results(directory / "results.csv")
 
 
@@ -50,7 +50,7 @@ def test_without_downloads_the_default_run_prints_the_grid(cache, places, tmp_pa
     assert {row.workload for row in run(places, tmp_path)} == {"hashjoin"}
     stdout = capsys.readouterr().out
     assert "Size of the temporary files" in stdout
-    assert f"Left out: {', '.join(workloads.SAMPLE)}, because the data could not" in stdout
+    assert "manual-join, manual-sort, because the data could not" in stdout
     assert "Left out: flights-join" in (tmp_path / "record.txt").read_text()
     assert not list(cache.iterdir())
 
@@ -80,6 +80,19 @@ def test_every_workload_spills(small_tables, places, tmp_path):
     size = {(row.workload, row.method): row.temp_bytes for row in results}
     for name, _ in size:
         assert 0 < size[name, "lz4"] < size[name, "none"]
+
+
+def test_without_the_rights_the_default_run_says_how_to_get_a_slow_disk(
+    small_tables, places, tmp_path, capsys, monkeypatch
+):
+    def refuse(*_arguments):
+        raise UserError("cannot mount")
+
+    monkeypatch.setattr(disk, "Disk", refuse)
+    monkeypatch.setattr(options, "_SAMPLES", options._SAMPLES[-1:])
+    assert {row.workload for row in run(places, tmp_path)} == {"hashjoin"}
+    advice = "(?s)Left out: a slow disk.*as root.*run-hashjoins.sh .*--disk=cloud"
+    assert re.search(advice, capsys.readouterr().out)
 
 
 def test_large_workloads_spill(small_tables, places, tmp_path):

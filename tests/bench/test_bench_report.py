@@ -49,9 +49,9 @@ def test_threads_table(tmp_path):
     table = words(tables.render(read(tmp_path, FIRST_RELEASE)))
     assert "disk capped at 125 MB/s, free memory capped at 500 MB" in table
     assert "spills 1.00 GB, 2.0 times the free memory" in table
-    assert "Time d w none lz4 1 4 10.0 s (90-110) 60% (50-70)" in table
-    assert "CPU time d w none lz4 1 4 8.00 s 125%" in table
-    assert "1 4 1.00 GB 65%" in table
+    assert "Time none lz4 d=1 w=4 10.0 s (90-110) 60% (50-70)" in table
+    assert "CPU time none lz4 d=1 w=4 8.00 s 125%" in table
+    assert "d=1 w=4 1.00 GB 65%" in table
 
 
 def test_path_table(tmp_path):
@@ -67,7 +67,7 @@ def test_extreme_sizes_keep_their_digits(tmp_path, stored, shown):
 
 def test_without_a_baseline_figures_are_absolute(tmp_path):
     results = [row for row in read(tmp_path, FIRST_RELEASE) if row.method == "lz4"]
-    assert "1 4 6.00 s (5.00-7.00)" in words(tables.render(results))
+    assert "d=1 w=4 6.00 s (5.00-7.00)" in words(tables.render(results))
 
 
 def test_runs_under_different_limits_are_not_mixed(tmp_path):
@@ -119,14 +119,14 @@ def test_report_writes_table_and_chart_once(tmp_path):
     assert "exists already" in run(*command, status=1)[1]
 
 
-def test_limit_is_given_where_the_uncapped_time_is_known(tmp_path):
-    capped = read(tmp_path, FIRST_RELEASE)
-    assert "Limit" not in tables.render(capped)
-
-    no_caps = {"memory_cap_bytes": None, "disk_cap_bytes_per_second": None}
-    uncapped = [dataclasses.replace(run, wall_seconds=12.0, **no_caps) for run in capped]
-    # 2 x 1000 MB take 16 s at 125 MB/s; 2 x 650 MB take less than the uncapped 12 s.
-    assert "d w none lz4 1 4 16.0 s (0.6) 12.0 s (0.5)" in words(tables.render(capped + uncapped))
+def test_beside_a_time_on_a_modelled_disk_is_its_limit():
+    disk = {"disk": "hdd", "disk_cap_bytes_per_second": 150 * 10**6, "cpus": 2}
+    results = runs({"none": [10]}, disk_busy_seconds=8, **disk)
+    results += runs({"lz4": [6]}, disk_busy_seconds=2, **disk)
+    table = words(tables.render(results))
+    assert table.startswith("A modelled hard disk of 150 MB/s, 6 ms a seek.")
+    assert "none 10.0 s (100-100) 8.00 s (1.25)" in table
+    assert "lz4 60% (60-60) 3.00 s (2.00)" in table
 
 
 def runs(times, **fields):
@@ -139,17 +139,13 @@ def runs(times, **fields):
     ]
 
 
-def test_version_1_gives_the_figures_that_it_gave():
-    table = words(run("--report", VERSION_1)[0].replace("~", ""))
-    assert table.startswith(words((VERSION_1 / "table.txt").read_text().partition("Medians")[0]))
-
-
-def test_version_2_gives_the_figures_that_it_gave():
+@pytest.mark.parametrize("directory", [VERSION_1, VERSION_2])
+def test_old_files_give_the_figures_that_they_gave(directory):
     def figures(table):
-        return sorted(re.findall(r"\S*\d(?:%| s| MB| GB)", words(table)))
+        return sorted(re.findall(r"[\d.]+(?:%| s\b| [kMG]B)|\(\d+-\d+\)", words(table)))
 
-    before = (VERSION_2 / "table.txt").read_text()
-    assert figures(run("--report", VERSION_2)[0]) == figures(before)
+    before = (directory / "table.txt").read_text()
+    assert figures(run("--report", directory)[0]) == figures(before)
 
 
 @pytest.mark.parametrize("directory", [VERSION_1, VERSION_2])
@@ -239,7 +235,8 @@ def test_paired_ratios_are_taken_within_a_round():
 
 
 def test_chart_shows_the_baseline_and_leaves_room_for_the_bars():
-    figure = chart.draw(runs({"none": [9, 10, 10.2], "lz4": [3, 3.1, 3.2]}, workload="long " * 40))
+    results = runs({"none": [9, 10, 10.2], "lz4": [3, 3.1, 3.2]}, workload="long " * 40)
+    figure = chart.draw(chart.of_results(results))
     figure.draw_without_rendering()
     (section,) = figure.subfigs
     for axes in section.axes:
@@ -269,20 +266,39 @@ def test_a_parts_figures_are_against_stock(tmp_path):
             ("tapes", {"zstd": [5]}),
         ):
             for row in runs(times, workload=workload, build=build, paired_queries=1):
-                writer.add(row)
-    assert figures.of_part(tmp_path, "Core").rows() == [
-        ["", "lz4"],
-        ["CPU time in page cache"],
-        ["real joins, CTEs", "100 (50-200)"],
-        ["real sorts, aggregates", "150"],
-    ]
+                size = 100 if row.method == "none" else 50
+                writer.add(dataclasses.replace(row, duplicates=None, temp_bytes=size))
+    table = words(figures.of_part(tmp_path, "Core").plain())
+    assert table.endswith("in page cache: real joins 50 50 real data 200 50 real sorts 150 50")
     assert figures.of_part(tmp_path, "Planes") is None
 
 
-def test_headline_chart_has_the_tables_figures():
-    series = figures.of_series(PROJECT)
-    panels = chart.draw_headline(series).axes
-    assert len(panels) >= 4
-    for axes in panels:
-        spreads = series.percents[axes.get_title("left")][figures.REAL].values()
-        assert [bar.get_width() for bar in axes.patches] == [each.middle for each in spreads]
+def test_the_headline_has_a_row_for_each_situation(tmp_path):
+    times = {"none": [2], "lz4": [3], "zstd": [4], "auto": [1]}
+    limit = {"limit_factor": 0.5, "temp_file_limit_bytes": 10**6}
+    files = {
+        "real": runs(times, paired_queries=1),
+        "large": runs(times),
+        "limits": runs({"none": [0], "lz4": [0]}, paired_queries=0, over_limit=1, **limit)
+        + runs({"zstd": [4], "auto": [5]}, paired_queries=1, **limit),
+        "disk-ssd": runs(times, disk="ssd", disk_cap_bytes_per_second=5 * 10**8),
+    }
+    for name, results in files.items():
+        writer = ResultWriter(tmp_path / f"doc/results/{name}.csv")
+        workload = "large-join" if name == "large" else "gcide-join"
+        for row in results:
+            writer.add(
+                dataclasses.replace(row, workload=workload, duplicates=None, temp_bytes=3000)
+            )
+    series = figures.of_series(tmp_path)
+    same = "| real data | 3 kB | 150 | 200 | 50 | 100/100/100 |"
+    assert series.markdown().splitlines()[-4:] == [
+        f"| CPU time in page cache {same}",
+        f"| On the machine's own disk {same}",
+        "| CPU time, temp_file_limit 0.5 times the spill (none fails; % of zstd) "
+        "| real data | 2.00 MB | fails | 100 | 125 | -/100/100 |",
+        f"| On a modelled SATA SSD of 500 MB/s {same}",
+    ]
+    bars = chart.draw([series.chart()]).subfigs[0].axes[0].containers
+    auto = next(each for each in bars if each.get_label() == "auto")
+    assert [bar.get_width() for bar in auto] == pytest.approx([50, 50, 125, 50])

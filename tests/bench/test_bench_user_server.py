@@ -60,6 +60,7 @@ def test_spilling_queries_are_timed(command, tmp_path):
     ("sql", "message"),
     [
         ("SELECT wipe()", "read-only transaction"),
+        ("INSERT INTO t SELECT wipe()", "read-only transaction"),
         ("SELECT nextval('s')", "read-only transaction"),
         ("SELECT * INTO u FROM t", "INTO is not allowed"),
         ("WITH d AS (DELETE FROM t RETURNING 1) TABLE d", "data-modifying"),
@@ -70,6 +71,19 @@ def test_nothing_is_written(server, command, sql, message):
     assert message in run(*command(sql), status=1)[1]
     state = "SELECT count(*), to_regclass('u'), (SELECT is_called FROM s) FROM t"
     assert server[0].execute(state).fetchall() == [(20000, None, False)]
+
+
+def test_statements_that_write_are_timed_and_leave_nothing(server, command, tmp_path):
+    state = """SELECT count(*), pg_relation_size('t'), (SELECT is_called FROM s),
+        (SELECT count(*) FROM pg_class) FROM t"""
+    before = server[0].execute(state).fetchall()
+    sql = f"""INSERT INTO t (id, md5) {JOIN} RETURNING nextval('s');
+        WITH j AS ({JOIN}) INSERT INTO t WITH k AS (TABLE j) TABLE k ON CONFLICT DO NOTHING;
+        CREATE TABLE u AS {JOIN} WITH DATA"""
+    run(*command(sql), "--connections=2")
+    spilled = {row.workload for row in read_results(tmp_path / "out/results.csv") if row.temp_bytes}
+    assert spilled == {"query1", "query2", "query3"}
+    assert server[0].execute(state).fetchall() == before
 
 
 def test_every_query_is_checked_before_any_runs(command, tmp_path):

@@ -1,14 +1,10 @@
 """The frame benchmark's table, and its module on a real server."""
 
-from pathlib import Path
-
 import pytest
 
-from bench import database
-from framebench import measure, table
-from framebench.__main__ import SETTINGS, compile_module
+from framebench import measure
 from framebench.measure import Figures
-from tooling import cluster, interrupt
+from tooling import interrupt
 
 
 def test_table_compares_with_plain_frames():
@@ -16,19 +12,16 @@ def test_table_compares_with_plain_frames():
         figures = [Figures(*plain), Figures(*series)] * 2
         return dict(zip(("plain lz4", "lz4", "plain zstd", "zstd"), figures))
 
-    text = table.render({"a": both((0.8, 1e8), (0.2, 2e8)), "b": both((0.5, 1e8), (0.5, 2e8))})
+    text = measure.render({"a": both((0.8, 1e8), (0.2, 2e8)), "b": both((0.5, 1e8), (0.5, 2e8))})
     assert "a 80.0% 100 20.0% 200" in " ".join(text.split())
     assert "lz4, geometric mean against plain: size 50.0% (worst 100.0%), time 50%" in text
 
 
 @pytest.mark.parametrize("path", ["join", "sort", "store"])
-def test_planes_beat_plain_frames_on_integers(bindir, work_dir, path):
+def test_planes_beat_plain_frames_on_integers(bindir, path):
     with interrupt.cleanup_stack() as stack:
-        directory = cluster.scratch_directory(stack, work_dir)
-        server = cluster.Cluster(stack, Path(bindir), directory)
-        server.start({**SETTINGS, "work_mem": "1MB"})
-        connection = stack.enter_context(database.connect(server.conninfo))
-        measure.create_function(connection, compile_module(Path(bindir), directory))
+        connection = measure.start(stack, bindir).control
+        connection.execute("SET work_mem = '1MB'")
         rows = "SELECT i, i % 7 AS j FROM generate_series(1, 100000) i"
         result = measure.measure(connection, f"{path}: integers", rows)
     assert 0 < result["lz4"].ratio < 0.7 * result["plain lz4"].ratio < 0.7

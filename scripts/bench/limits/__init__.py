@@ -1,98 +1,119 @@
 """The conditions that a run's servers share: a disk, memory, and a neighbour."""
 
-import os
-import time
-from contextlib import AbstractContextManager, ExitStack, nullcontext
-from pathlib import Path
+from __future__ import annotations
 
-from bench.limits import filesystem, memory_cap, neighbour, slow_disk, systemd
-from bench.options import Options
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bench import procfs
+from bench.limits import cache, disk, holder, neighbour
+from bench.programs import Helper
 from bench.units import format_size
 from tooling import process
-from tooling.cluster import Cluster, scratch_directory
+from tooling.cluster import scratch_directory
 from tooling.errors import UserError
-from tooling.unprivileged import server_user
+
+if TYPE_CHECKING:
+    from bench.options import Options
 
 _DROP_CACHES = Path("/proc/sys/vm/drop_caches")
+_DIRTY_SHARE = 0.2  # Linux's default vm.dirty_ratio
+_HOLDING_TOLERANCE = 0.1
 
 
 def check_possible(options: Options) -> None:
     if options.drop_caches and not os.access(_DROP_CACHES, os.W_OK):
         raise UserError(f"--drop-caches needs root, and a writable {_DROP_CACHES}")
-    if options.memory_cap and options.hold_memory:
-        memory_cap.check_possible(options.memory_cap)
-    elif options.memory_cap and not systemd.works():
-        raise UserError(
-            "--memory-cap needs root and a running systemd with cgroup v2; or add "
-            "--hold-memory, which takes the memory away from the whole machine"
-        )
-    if options.disk_cap and os.geteuid() != 0:
-        raise UserError("--disk-cap needs root; run this with sudo")
-    if options.disk_cap and not _uses_systemd(options):
-        slow_disk.prepare()
+    if os.geteuid() != 0 and (options.disk or (options.memory_cap and not options.hold_memory)):
+        raise UserError("a modelled disk or page cache needs root; run this with sudo")
+    if options.memory_cap and options.hold_memory and procfs.meminfo()["SwapTotal"]:
+        raise UserError("--hold-memory needs swap turned off, or the held memory would go there")
+    if (options.memory_cap or 0) > (available := procfs.meminfo()["MemAvailable"]):
+        raise UserError(f"--memory-cap is more than the {format_size(available)} available")
 
 
-def _uses_systemd(options: Options) -> bool:
-    needs_scope = options.disk_cap or (options.memory_cap and not options.hold_memory)
-    # A neighbour must share the server's cap, and a cap on dirty pages must spare other files.
-    needs_own_disk = options.neighbour or options.dirty_cap
-    return bool(needs_scope) and not needs_own_disk and systemd.works()
+def describe_file_system(directory: Path) -> str:
+    """Its type and options, less those that hold a path or an address."""
+    # Of several mounts on one directory, the last is the one that is seen.
+    listing = process.capture(["findmnt", "-n", "--output=FSTYPE,OPTIONS", "--target", directory])
+    kind, mounted = listing.splitlines()[-1].split(maxsplit=1)
+    options = [each for each in mounted.strip().split(",") if not re.search("/|addr=", each)]
+    with suppress(UserError):  # Not every file system has attributes.
+        if kind == "btrfs" and "c" in process.capture(["lsattr", "-d", directory]).split()[0]:
+            options.append("compress (by chattr)")
+    return f"{kind} {','.join(options)}"
+
+
+@contextmanager
+def meanwhile(tasks: Sequence[Callable[[threading.Event], None]]) -> Iterator[None]:
+    """Run each task in a thread.  Its event is set when the block ends."""
+    stop = threading.Event()
+    with ThreadPoolExecutor(len(tasks) or 1) as pool:
+        try:
+            futures = [pool.submit(task, stop) for task in tasks]
+            yield
+        finally:
+            stop.set()
+    for future in futures:
+        future.result()
 
 
 class Limits:
     def __init__(self, stack: ExitStack, options: Options, temp_space: int) -> None:
+        check_possible(options)
         self._options = options
-        self._uses_systemd = _uses_systemd(options)
-        self._scopes: list[systemd.Scope] = []
-        self._holder = None
+        self._holder = self.disk = None
+        self._tasks: list[Callable[[threading.Event], None]] = []
+        self.launcher: list[str] = []
+        """What a server's command must begin with."""
         self.temp = scratch_directory(stack, options.temp_dir)
-        self.facts: list[str] = []
-        """How the limits are enforced, for the record."""
 
-        if options.disk_cap and self._uses_systemd:
-            self.facts.append("disk cap by: systemd, on the device of the temporary files")
-        elif rate := options.disk_cap:
-            socket = scratch_directory(stack, Path("/tmp")) / "nbd"
-            self.temp = slow_disk.mount(stack, self.temp, socket, temp_space, rate)
-            if options.dirty_cap:
-                slow_disk.cap_dirty_pages(stack, self.temp, options.dirty_cap)
-            achieved = format_size(slow_disk.measure_rate(self.temp, rate))
-            self.facts.append(f"disk cap by: nbdkit under ext4; writes measured at {achieved}/s")
-        if options.memory_cap and options.hold_memory:
-            self._holder = memory_cap.MemoryHolder(stack, options.memory_cap)
-        if options.memory_cap:
-            self.facts.append(f"memory cap by: {'holding the rest' if self._holder else 'systemd'}")
-        self.file_system = filesystem.describe(self.temp)
-
-    def start(self, cluster: Cluster, settings: dict[str, object]) -> int:
-        """Start a server under the limits; return the postmaster's process id."""
-        if not (self._uses_systemd and (user := server_user())):
-            return cluster.start(settings)
-        self._scopes.append(scope := systemd.Scope())
-        postmaster = cluster.start(settings, scope.launcher(user))
-        if self._options.disk_cap:
-            scope.cap_disk(self.temp, self._options.disk_cap)
-        return postmaster
+        dirty_cap = options.dirty_cap
+        if options.disk and options.disk_cap:
+            model = disk.MODELS[options.disk]._replace(bytes_a_second=options.disk_cap)
+            self.disk = disk.Disk(stack, self.temp, model, temp_space)
+            self.temp = self.disk.mount_point
+        if options.hold_memory:
+            killed = "the process that holds memory was killed; raise --memory-cap"
+            self._holder = Helper(stack, [sys.executable, "-I", holder.__file__], killed)
+        elif size := options.memory_cap:
+            small = cache.SmallCache(self.temp, size, scratch_directory(stack, options.work_dir))
+            self._tasks.append(small.keep_small)
+            self.launcher = small.launcher()
+            dirty_cap = dirty_cap or int(_DIRTY_SHARE * size)
+        if self.disk and dirty_cap:
+            self.disk.cap_dirty_pages(stack, dirty_cap)
+        if options.neighbour:
+            self._tasks.append(partial(neighbour.write, self.temp, options.neighbour))
+        self.file_system = describe_file_system(self.temp)
 
     def settle(self) -> None:
+        """Bring the machine to the state in which every run starts."""
         process.capture(["sync", "--file-system", self._options.work_dir.absolute(), self.temp])
-        if self._options.disk_cap and not self._uses_systemd:
-            slow_disk.trim(self.temp)
+        if self.disk:
+            self.disk.trim()
         if self._options.drop_caches:
             _DROP_CACHES.write_text("3")
-        if self._holder:
-            self._holder.adjust()
-        elif self._options.memory_cap:
-            for scope in self._scopes:
-                scope.cap_memory(self._options.memory_cap)
-        if self._options.disk_cap:
-            time.sleep(2 * slow_disk.BURST_SECONDS)
+        if self._holder and (cap := self._options.memory_cap):
+            available = int(self._holder.ask(str(cap)))
+            if abs(available - cap) > _HOLDING_TOLERANCE * cap:
+                raise UserError(f"cannot hold --memory-cap: {format_size(available)} is available")
 
-    def disturbance(self) -> AbstractContextManager[None]:
-        period = self._options.neighbour
-        return neighbour.busy(self.temp, period) if period else nullcontext()
-
-    def check_held(self) -> None:
-        """Fail if the run that just ended may have had all the memory."""
+    @contextmanager
+    def in_force(self, columns: dict[str, float]) -> Iterator[None]:
+        """For the length of a timed run, to whose figures it adds the disk's."""
+        before = self.disk.busy_seconds() if self.disk else 0
+        with meanwhile(self._tasks):
+            yield
+            if self.disk:
+                columns["disk_busy_seconds"] = max(0, self.disk.busy_seconds() - before)
         if self._holder:
-            self._holder.check_alive()
+            self._holder.ask()  # It fails if the run may have had all the memory.

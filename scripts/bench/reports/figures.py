@@ -3,120 +3,172 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
 from bench.reports import summary
-from bench.reports.results import METHODS, Result, read_results
-from bench.reports.summary import Spread
+from bench.reports.chart import Chart
+from bench.reports.results import BASELINE, METHODS, read_results
+from bench.reports.summary import Cell, Spread, span
 from bench.reports.tables import aligned, paragraph
-from bench.units import MB
+from bench.units import format_size
 
 DIRECTORY = "doc/results"
-_SERIES = ("real.csv", "tpch.csv", "batches.csv", "decode.csv", "disk.csv")
-_PARTS = "parts*.csv"
-REAL = "real data"
-_REAL = "(flights|gcide|manual)"
+PARTS = "parts*.csv"
+_SERIES = ("real", "tpch", "batches", "decode", "large", "limits", "disk*")
+_REAL = "(flights|gcide|manual|large)"
 # A workload is of the first kind that it matches.
 _KINDS = {
-    REAL: rf"{_REAL}-(join|cte|window|sort|index|aggregate)",
-    "replication": r".*-(decode|apply)",
+    "real data": rf"{_REAL}-(join|cte|window|sort|index|aggregate)",
+    "decoding": r".*-decode",
+    "apply": r".*-apply",
     "TPC-H": r"tpch-.*",
-    "join of md5 text": r"hashjoin(-\d+)?",
+    "md5 join": r"hashjoin(-\d+)?",
     "random bytes": r"bytea-.*",
 }
-# These tell Tapes from Core.
 _KINDS_IN_PARTS = {
-    "real joins, CTEs": rf"{_REAL}-(join|cte|window)",
-    "real sorts, aggregates": rf"{_REAL}-(sort|index|aggregate)",
+    "real joins": rf"{_REAL}-join",
+    "real sorts": rf"{_REAL}-(sort|index)",
     **_KINDS,
 }
 
 
 @dataclass(frozen=True)
+class Row:
+    """For each method, the geometric mean, best and worst of one kind of workload."""
+
+    situation: str
+    kind: str
+    spills: list[float | None]
+    times: dict[str, Spread]
+    sizes: dict[str, Spread]
+    failed: set[str]
+    """The methods that met the limit in any of the workloads."""
+
+
+@dataclass(frozen=True)
 class Figures:
     caption: str
-    percents: dict[str, dict[str, dict[str, Spread]]]
-    """By measure, kind of data, and method: the geometric mean, best and worst of the workloads."""
+    rows: list[Row]
 
-    def rows(self) -> list[list[str]]:
-        """A header; then for each measure its title alone, and a row for each kind of data."""
-        everything = [each for kinds in self.percents.values() for each in kinds.values()]
-        methods = [method for method in METHODS if any(method in each for each in everything)]
-        rows = [["", *methods]]
-        for measure, kinds in self.percents.items():
-            rows.append([measure])
-            rows += [[kind, *(_cell(each.get(m)) for m in methods)] for kind, each in kinds.items()]
-        return rows
+    def _methods(self) -> list[str]:
+        return [method for method in METHODS if any(method in row.times for row in self.rows)]
+
+    def _cells(self, row: Row) -> list[str]:
+        sizes = (f"{row.sizes[m].middle:.0f}" if m in row.sizes else "-" for m in self._methods())
+        times = ("fails" if m in row.failed else _cell(row.times.get(m)) for m in self._methods())
+        return [*times, "/".join(sizes)]
 
     def plain(self) -> str:
-        rows = self.rows()
-        lines = iter(aligned([[f" {r[0]}", *r[1:]] for r in rows if len(r) > 1], left=[0]))
-        table = (next(lines) if len(row) > 1 else row[0] for row in rows)
-        return "\n".join([paragraph(self.caption), "", *table])
+        lines, heading = [["", *self._methods(), "size"]], ""
+        for row in self.rows:
+            if heading != (heading := row.situation):
+                lines.append([f"{heading}:"])
+            lines.append([row.kind, *self._cells(row)])
+        spills = span((s for row in self.rows for s in row.spills), format_size)
+        return "\n".join([paragraph(f"{self.caption} Spills of {spills}."), "", *aligned(lines)])
 
     def markdown(self) -> str:
-        header, *rows = self.rows()
-        rows = [row if len(row) > 1 else [f"**{row[0]}**", *[""] * len(header[1:])] for row in rows]
-        table = (f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+        header = ["", "Data", "Raw spill", *(f"Time, {m}" for m in self._methods()), "Size"]
+        body = [
+            [r.situation, r.kind, span(r.spills, format_size), *self._cells(r)] for r in self.rows
+        ]
+        table = (f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body))
         return "\n".join([paragraph(self.caption), "", *table])
+
+    def chart(self) -> Chart:
+        rows = [row for row in self.rows if row.kind == "real data"] or self.rows
+        panels = {
+            "Time": {method: [row.times.get(method) for row in rows] for method in self._methods()},
+            "Size": {method: [row.sizes.get(method) for row in rows] for method in self._methods()},
+        }
+        title = f"Queries that spill {rows[0].kind}: shorter is better"
+        return Chart(title, self.caption, [row.situation for row in rows], panels)
 
 
 def of_series(project: Path) -> Figures | None:
     """The whole series against its own uncompressed runs; None if there are no results."""
-    paths = (project / DIRECTORY / name for name in _SERIES)
-    return _figures(filter(Path.exists, paths), None)
+    directory = project / DIRECTORY
+    return _figures([p for name in _SERIES for p in sorted(directory.glob(f"{name}.csv"))], None)
 
 
 def of_part(project: Path, part: str) -> Figures | None:
     """The build that is labelled with a part's name, against the one labelled "stock"."""
-    paths = sorted((project / DIRECTORY).glob(_PARTS), key=lambda path: path.stem)
+    paths = sorted((project / DIRECTORY).glob(PARTS), key=lambda path: path.stem)
     return _figures(paths, part.lower())
 
 
-def _figures(paths: Iterable[Path], label: str | None) -> Figures | None:
-    found: dict[tuple[str, str, str], list[float]] = {}
-    processors = set()
+def _figures(paths: Sequence[Path], label: str | None) -> Figures | None:
     baseline, kinds = ("stock", _KINDS_IN_PARTS) if label else (None, _KINDS)
+    groups: dict[tuple[str, str], list[Cell]] = {}
     for section in (each for path in paths for each in summary.sections(read_results(path))):
-        if not section.baseline or section.baseline.build[0] != baseline:
-            continue
-        arms = [arm for arm in section.arms if arm.build[0] == label and arm.method in METHODS[1:]]
-        for cell in section.cells:
-            kind = next((k for k, v in kinds.items() if re.fullmatch(v, cell.first.workload)), None)
-            kind = None if cell.first.limit_factor else kind
-            for measure, column in _measures(cell.first).items():
-                for arm in arms:
-                    if kind and (percent := cell.percent(arm, column)):
-                        found.setdefault((measure, kind, arm.method), []).append(percent.middle)
-                        processors.add(_processor(cell.first))
+        for cell in section.cells.values():
+            run = cell.first
+            kind = next(
+                (k for k, pattern in kinds.items() if re.fullmatch(pattern, run.workload)), ""
+            )
+            is_wanted = kind and section.baseline and section.baseline.label == baseline
+            if is_wanted and (situation := _situation(cell)):
+                kind = f"md5 d={run.duplicates}" if run.duplicates else kind
+                groups.setdefault((situation, kind), []).append(cell)
 
-    percents: dict[str, dict[str, dict[str, Spread]]] = {}
-    for (measure, kind, method), values in found.items():
-        spread = Spread(geometric_mean(values), min(values), max(values))
-        percents.setdefault(measure, {}).setdefault(kind, {})[method] = spread
+    rows = [_row(*key, cells, label) for key, cells in groups.items()]
+    # Leave out what a part does not compress.
+    rows = [row for row in rows if any(not label or s.low < 99 for s in row.sizes.values())]
+    situations = [row.situation for row in rows]
+    rows.sort(key=lambda row: situations.index(row.situation))
+    # Of one machine's descriptions, keep that with most CPUs: a run may be confined to fewer.
+    described = sorted(c.first.machine or "unknown" for cells in groups.values() for c in cells)
+    machines = {text.partition(" x ")[2]: text for text in described}.values()
     caption = (
-        f"As % of {'an unpatched server' if label else 'uncompressed'}: geometric mean "
-        f"(best-worst) of the workloads, on {' and '.join(sorted(processors))}."
+        f"Time and size as % of {'an unpatched server' if label else 'uncompressed'}: geometric "
+        "mean (best-worst) of the workloads; sizes in the order of the methods. "
+        f"Machine: {'; '.join(sorted(machines))}."
     )
-    return Figures(caption, percents) if percents else None
+    return Figures(caption, rows) if rows else None
 
 
-def _processor(run: Result) -> str:
-    """The model alone. The number of CPUs says nothing of a paired run, which uses one."""
-    return re.sub(r"^\d+ x |,.*", "", run.machine or "an unknown machine")
+def _situation(cell: Cell) -> str:
+    """Empty for what is no headline.  Small spills are too noisy by the clock."""
+    run = cell.first
+    if run.neighbour_to_seconds or not cell.baseline:
+        return ""
+    text = ""
+    if run.disk_cap_bytes_per_second:
+        text = f"On {summary.disk_name(run)}".replace("On disk", "On a disk")
+    elif run.is_paired:
+        text = "CPU time" if run.limit_factor else "CPU time in page cache"
+    elif run.workload.startswith("large"):
+        text = "On the machine's own disk"
+    if text and run.limit_factor:
+        text += f", temp_file_limit {run.limit_factor:g} times the spill"
+    if text and cell.baseline.method != BASELINE:
+        text += f" (none fails; % of {cell.baseline.method})"
+    return text
 
 
-def _measures(run: Result) -> dict[str, str]:
-    """Titles and columns. Wall-clock times in page cache are too noisy for a headline."""
-    if run.paired_queries:
-        return {"CPU time in page cache": "cpu_seconds", "Space in page cache": "temp_bytes"}
-    if run.disk_cap_bytes_per_second and not run.neighbour_to_seconds:
-        disk = f"a {run.disk_cap_bytes_per_second // MB} MB/s disk"
-        return {f"Time on {disk}": "wall_seconds", f"Space on {disk}": "temp_bytes"}
-    return {}
+def _row(situation: str, kind: str, cells: list[Cell], label: str | None) -> Row:
+    def spreads(column: str) -> dict[str, Spread]:
+        found = {}
+        for method in METHODS[1:]:
+            pairs = [(c, a) for c in cells for a in (*c.runs, *c.over_limit) if a.method == method]
+            percents = [cell.percent(arm, column) for cell, arm in pairs if arm.label == label]
+            # A mean of the workloads that did not fail would flatter the method.
+            if all(percents) and (values := [each.middle for each in percents if each]):
+                found[method] = Spread(geometric_mean(values), min(values), max(values))
+        return found
+
+    def raw_spill(cell: Cell) -> float | None:
+        if (run := cell.first).limit_factor and run.temp_file_limit_bytes:
+            return run.connections * run.temp_file_limit_bytes / run.limit_factor
+        size = cell.value(cell.baseline, "temp_bytes")
+        return size.middle if size else None
+
+    times = spreads("cpu_seconds" if cells[0].first.is_paired else "wall_seconds")
+    failed = {arm.method for cell in cells for arm in cell.over_limit if arm.label == label}
+    return Row(situation, kind, list(map(raw_spill, cells)), times, spreads("temp_bytes"), failed)
 
 
 def _cell(spread: Spread | None) -> str:

@@ -1,12 +1,16 @@
 """The directory of a run's results, in which no file is ever overwritten."""
 
 import os
+import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from bench.reports import tables
+from bench.reports import chart, tables
 from bench.reports.results import Result
 from tooling.errors import UserError
+from tooling.layout import PROJECT
+from tooling.process import capture
 
 RESULTS = "results.csv"
 RECORD = "record.txt"
@@ -33,7 +37,23 @@ def write_report(directory: Path, results: Sequence[Result]) -> None:
     directory.mkdir(parents=True, exist_ok=True)
     with (directory / TABLE).open("x", encoding="utf-8") as file:
         file.write(tables.render(results))
-    from bench.reports import chart  # Its library is not there until the environment is.
-
     with (directory / CHART).open("xb") as image:
-        chart.draw(results).savefig(image, format="png", dpi=110)
+        chart.draw(chart.of_results(results)).savefig(image, format="png", dpi=110)
+
+
+def preamble() -> list[str]:
+    """The first facts of a record."""
+    revision = "unknown"
+    with suppress(UserError):
+        revision = capture(["git", "-C", PROJECT, "describe", "--always", "--tags"]).strip()
+    return [
+        f"date: {time.strftime('%Y-%m-%d %H:%M', time.gmtime())} UTC",
+        f"benchmark revision: {revision}",
+        f"load average at the start: {os.getloadavg()[0]:.2f}",
+    ]
+
+
+def write_record(directory: Path, facts: Sequence[str]) -> None:
+    """It is meant to be published, so it holds no path, host name or connection string."""
+    with (directory / RECORD).open("x", encoding="utf-8") as file:
+        file.writelines(tables.paragraph(fact, indent="    ") + "\n" for fact in facts)

@@ -51,7 +51,6 @@ class Result:
     caches_dropped: int | None = None
     neighbour_from_seconds: int | None = None
     neighbour_to_seconds: int | None = None
-    # Version 1 ends here.
     batches: int | None = None
     paired_queries: int | None = None
     other_load: float | None = None
@@ -68,6 +67,21 @@ class Result:
     over_limit: int | None = None
     """1 if temp_file_limit stopped the query.  Such a row measures nothing."""
     free_bytes: int | None = None
+    disk: str | None = None
+    disk_busy_seconds: float | None = None
+    cache_modelled: int | None = None
+    cpus: int | None = None
+
+    @property
+    def is_paired(self) -> bool:
+        return self.paired_queries is not None
+
+    @property
+    def limit_seconds(self) -> float | None:
+        """The time if the processors and the modelled disk had never waited for each other."""
+        if self.disk_busy_seconds is None or not self.cpu_seconds:
+            return None
+        return max(self.cpu_seconds / (self.cpus or 1), self.disk_busy_seconds)
 
 
 COLUMNS = {field.name: str(field.type).split()[0] for field in dataclasses.fields(Result)}

@@ -1,34 +1,50 @@
 """Plain-text tables, narrow enough for a mail."""
 
+from __future__ import annotations
+
+import re
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from statistics import geometric_mean
 
 from bench.reports import summary
-from bench.reports.results import CONTROL, Result
+from bench.reports.results import BASELINE, CONTROL, Result
 from bench.reports.summary import Arm, Cell, Section, span
 from bench.units import format_size, three_digits
 
 _WIDTH = 72
-_MISSING = "-"
 _NOTABLE_LOAD = 0.2  # CPUs
 _TRUSTED_ERROR = 2  # Percent
+_WALL, _CPU, _LIMIT, _SIZE = "wall_seconds", "cpu_seconds", "limit_seconds", "temp_bytes"
+_MEMORY = "peak_memory_bytes_per_connection"
+# By column of results.csv: the title of a table of that measure, and of a column among others.
+TITLES = {
+    _WALL: ("Time", "time"),
+    _LIMIT: ("Limit", "limit"),
+    _CPU: ("Server CPU time", "CPU"),
+    _SIZE: ("Size of the temporary files", "size"),
+    "written_bytes": ("Bytes written", "written"),
+    "peak_temp_bytes_per_connection": ("Peak space", "space"),
+    _MEMORY: ("Peak memory", "memory"),
+}
 
 
 def render(results: Sequence[Result]) -> str:
-    """The thread's grid for its own workload, else a table of path and method."""
-    sections = summary.sections(results)
+    """For the thread's grid and for paired runs, a table a measure; else one of them all."""
     blocks = []
-    for section in sections:
+    for section in summary.sections(results):
         blocks.append(paragraph(f"{section.title}. {_spill(section)}"))
-        if section.is_paired:
-            blocks += _paired(section)
+        limit = [_LIMIT] if any(run.limit_seconds for run in section.runs) else []
+        if section.is_paired or section.is_grid:
+            columns = [_CPU, _SIZE, _MEMORY] if section.is_paired else [_WALL, *limit, _CPU, _SIZE]
+            blocks += [
+                _matrix(section, each, build) for each in columns for build in section.builds
+            ]
         else:
-            blocks += _grid(section) if section.is_grid else [_paths(section)]
-            blocks += _time_limits(section, sections)
-        blocks += map(paragraph, filter(None, [_legend(section), *_warnings(section)]))
-    return "\n\n".join(blocks) + "\n"
+            blocks.append(_listing(section, [_WALL, *limit, _CPU, *list(TITLES)[-3:]]))
+        blocks += map(paragraph, [legend(section), *_warnings(section)])
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def paragraph(text: str, indent: str = "") -> str:
@@ -37,215 +53,152 @@ def paragraph(text: str, indent: str = "") -> str:
     )
 
 
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The first column to the left, the others to the right.  A row of one is a heading."""
+    widths = [max(map(len, column)) for column in zip(*(row for row in rows if len(row) > 1))]
+    return [
+        "  ".join([f" {first:{widths[0]}}", *map(str.rjust, rest, widths[1:])]).rstrip()
+        if rest
+        else paragraph(first)
+        for first, *rest in rows
+    ]
+
+
+def _show(cell: Cell, arm: Arm, column: str) -> str:
+    """A percentage, or for the baseline the figure itself."""
+    value, base = cell.value(arm, column), cell.value(cell.baseline, column)
+    if not value:
+        return "fails" if arm in cell.over_limit else "-"
+    percent = cell.percent(arm, column)
+    is_size = "_bytes" in column
+    if not (percent and base) or arm == cell.baseline or column in (_LIMIT, _MEMORY):
+        text = format_size(value.middle) if is_size else f"{three_digits(value.middle)} s"
+    elif is_size:
+        # Show how little is left of repetitive data, and how little random data grows.
+        text = f"{percent.middle:.{2 if percent.middle < 2 or 99 < percent.middle < 101 else 0}f}%"
+    elif cell.first.is_paired:
+        text = f"{percent.middle:.1f}%"
+    else:
+        text = f"{'~' * (value.low <= base.high and base.low <= value.high)}{percent.middle:.0f}%"
+
+    if column == _LIMIT and (time := cell.value(arm, _WALL)):
+        return f"{text} ({time.middle / value.middle:.2f})"
+    if column == _WALL and percent:
+        return f"{text} ({percent.low:.0f}-{percent.high:.0f})"
+    if column == _WALL:
+        return f"{text} ({three_digits(value.low)}-{three_digits(value.high)})"
+    return text
+
+
+def _matrix(section: Section, column: str, build: str) -> str:
+    """A row for each cell, and a column for each method of one build."""
+    is_ratio = section.is_paired and column == _CPU
+    arms = [a for a in section.arms if a.build == build and (is_ratio or a.method != CONTROL)]
+    names = [arm.method.replace(CONTROL, CONTROL.upper()) for arm in arms]
+    rows = [["", "batches", *names, "+/-"] if is_ratio else ["", *names]]
+    for factor, group in groupby(section.cells.items(), lambda item: item[1].first.limit_factor):
+        cells = {} if factor and column == _MEMORY else dict(group)
+        percents = [[cell.percent(arm, column) for arm in arms] for cell in cells.values()]
+        for (label, cell), known in zip(cells.items(), percents):
+            shown = [_show(cell, arm, column) for arm in arms]
+            errors = [
+                max(p.high - p.middle, p.middle - p.low) / p.middle for p in known if p and p.middle
+            ]
+            error = f"{max(errors):.1%}" if any(errors) else ""
+            rows.append([label, cell.batches, *shown, error] if is_ratio else [label, *shown])
+        baselines = {cell.baseline for cell in cells.values()}
+        if is_ratio and len(cells) > (2 if factor else 1) and len(baselines) == 1:
+            means = [
+                f"{geometric_mean(p.middle for p in own if p):.1f}%"
+                if all(own) and arm not in baselines
+                else ""
+                for arm, own in zip(arms, zip(*percents))
+            ]
+            rows.append(["geometric mean", "", *means, ""])
+    title = TITLES[column][0] + (f": {build}" if len(section.builds) > 1 else "")
+    return "\n".join([title, *aligned(rows)]) if rows[1:] else ""
+
+
+def _listing(section: Section, columns: Sequence[str]) -> str:
+    """A row for each cell and method, and a column for each measure."""
+    rows = [["", *(TITLES[column][1] for column in columns)]]
+    for cell in section.cells.values():
+        batches = cell.batches and f"{cell.batches} batches"
+        heading = [summary.label(cell.first), summary.data_size(cell.first, True), batches]
+        rows.append([", ".join(filter(None, heading))])
+        rows += [[section.name(a), *(_show(cell, a, c) for c in columns)] for a in section.arms]
+    return "\n".join(aligned(rows))
+
+
 def _spill(section: Section) -> str:
-    first = section.cells[0]
-    sizes = [s.middle for c in section.cells if (s := c.value(section.baseline, "temp_bytes"))]
+    first = section.runs[0]
+    sizes = [s.middle for c in section.cells.values() if (s := c.value(section.baseline, _SIZE))]
     # A query that outlasts a neighbour's visit spills many times over.
-    if not sizes or first.first.neighbour_to_seconds:
+    if not any(sizes) or first.neighbour_to_seconds:
         return ""
-    low, high = min(sizes), max(sizes)
-    text = f"Uncompressed, a run spills {span(format_size(low), format_size(high))}"
-    if cap := first.first.memory_cap_bytes:
-        text += f", {span(f'{low / cap:.1f}', f'{high / cap:.1f}')} times the free memory"
-    if section.is_grid and (counts := [run.batches for run in section.runs if run.batches]):
-        text += f". The join has {span(min(counts), max(counts))} batches"
+    text = f"Uncompressed, a run spills {span(sizes, format_size)}"
+    if cap := first.memory_cap_bytes:
+        text += f", {span(sizes, lambda size: f'{size / cap:.1f}')} times the free memory"
+    if section.is_grid and (batches := span(run.batches for run in section.runs)):
+        text += f". The join has {batches} batches"
     return text + "."
 
 
-def _legend(section: Section) -> str:
-    base = "the uncompressed"
-    if section.baseline and len(section.builds) > 1:
-        base = f"{summary.build_name(section.baseline.build)}'s uncompressed"
+def legend(section: Section) -> str:
+    runs, cells = section.runs, section.cells.values()
+    count = span(len(own) for cell in cells for own in cell.runs.values()) or "0"
+    count += (" round" if section.is_paired else " run") + "s" * (count != "1")
+    whose = f"{section.baseline.build}'s" if section.baseline and section.builds[1:] else "the"
     if section.is_paired:
-        return (
-            f"Means of {section.run_count()}, in which all columns ran at once on one CPU; "
-            f"percentages are of {base} run. A/A is that against itself, and shows the error. "
-            f"+/-: the furthest that a round lay from its mean, relatively. {section.glossary()}"
+        text = "".join(
+            f"{', '.join(dict.fromkeys(run.workload for run in own))}: {size}. "
+            for size, own in summary.grouped(runs, summary.data_size).items()
+        ) + (
+            f"Means of {count}, in which all columns ran at once on one CPU; percentages are of "
+            f"{whose} uncompressed run. A/A is that against itself, and shows the error. "
+            "+/-: the furthest that a round lay from its mean, relatively."
         )
+    else:
+        text = (
+            f"Medians of {count}; percentages are of {whose} uncompressed median; in parentheses, "
+            "the fastest and slowest run. ~: the runs overlap with the uncompressed ones, so the "
+            "spread is too wide to tell a difference; see --paired. w: concurrent connections."
+        )
+    names = [run.workload for run in runs if run.duplicates]
+    terms: dict[str, Sequence[object]] = {
+        "d: repeats of each value.": names,
+        "A grouped join keeps them together.": ["grouped" in name for name in names],
+        "A join on id scatters them.": [re.search("hashjoin(?!-grouped)", n) for n in names],
+        "Space and memory are peaks.": [not (section.is_paired or section.is_grid)],
+        "Limit: the greater of the CPU time, spread over the CPUs, and the time that the disk "
+        "was busy; after it, time / limit.": [run.limit_seconds for run in runs],
+        "Nx: under a temp_file_limit of N times the raw spill.": [run.limit_factor for run in runs],
+        "Where none fails at that limit, the one in seconds is 100%.": [
+            c.over_limit for c in cells
+        ],
+    }
+    return " ".join([text, *(term for term, uses in terms.items() if any(uses))])
+
+
+def file_system_warning(description: str | None) -> str:
+    if not re.search(r"^zfs|[ ,]compress(?![\w-]*=(no|off))", description or ""):
+        return ""
     return (
-        f"Medians of {section.run_count()}; percentages are of {base} median; in parentheses, "
-        "the fastest and slowest run. ~: the runs overlap with the uncompressed ones, so the "
-        f"spread is too wide to tell a difference; see --paired. {section.glossary()}"
+        f"Warning: this file system may compress by itself ({description}), so that "
+        f"{BASELINE} is compressed too, and sizes are not those on the disk."
     )
 
 
 def _warnings(section: Section) -> Iterator[str]:
-    yield summary.file_system_warning(section.runs[0].file_system)
-    loads = [load for run in section.runs if (load := run.other_load or 0) > _NOTABLE_LOAD]
-    if loads:
+    cells = section.cells.values()
+    yield file_system_warning(section.runs[0].file_system)
+    if loads := [load for run in section.runs if (load := run.other_load or 0) > _NOTABLE_LOAD]:
         yield (
             f"Warning: other work on the machine took up to {max(loads):.1f} CPUs during "
             f"{len(loads)} of the {len(section.runs)} runs."
         )
-    if not section.is_paired and any(len(r) < 3 for c in section.cells for r in c.runs.values()):
+    if not section.is_paired and any(len(own) < 3 for cell in cells for own in cell.runs.values()):
         yield "Warning: fewer than 3 runs do not show the spread."
-    for arm in (arm for arm in section.arms if arm.method == CONTROL):
-        controls = [cell.percent(arm, "cpu_seconds") for cell in section.cells]
-        if any(abs(each.middle - 100) > _TRUSTED_ERROR for each in controls if each):
-            yield f"Warning: an A/A figure is off by more than {_TRUSTED_ERROR}%; add --runs."
-
-
-def _seconds(cell: Cell, arm: Arm, column: str) -> str:
-    if arm in cell.over_limit:
-        return "fails"
-    if arm != cell.baseline and (percent := cell.percent(arm, column)):
-        if cell.first.paired_queries is not None:
-            return f"{percent.middle:.1f}%"
-        return f"{'~' if cell.is_unclear(arm, column) else ''}{percent.middle:.0f}%"
-    value = cell.value(arm, column)
-    return f"{three_digits(value.middle)} s" if value else _MISSING
-
-
-def _time(cell: Cell, arm: Arm) -> list[str]:
-    """The time, and its spread."""
-    spread = ""
-    if percent := cell.percent(arm, "wall_seconds"):
-        spread = f"({percent.low:.0f}-{percent.high:.0f})"
-    elif value := cell.value(arm, "wall_seconds"):
-        spread = f"({three_digits(value.low)}-{three_digits(value.high)})"
-    return [_seconds(cell, arm, "wall_seconds"), spread]
-
-
-def _bytes(cell: Cell, arm: Arm, column: str) -> str:
-    if arm != cell.baseline and (percent := cell.percent(arm, column)):
-        # Show how little is left of repetitive data, and how little random data grows.
-        is_extreme = percent.middle < 2 or 99 < percent.middle < 101
-        return f"{percent.middle:.{2 if is_extreme else 0}f}%"
-    return _size(cell, arm, column)
-
-
-def _size(cell: Cell, arm: Arm, column: str) -> str:
-    value = cell.value(arm, column)
-    return format_size(value.middle) if value else _MISSING
-
-
-def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = ()) -> list[str]:
-    """Align columns to the right, but for the given ones, which hug their neighbour."""
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    return [
-        "".join(
-            f" {text:<{width}}" if position in left else f"  {text:>{width}}"
-            for position, (text, width) in enumerate(zip(row, widths))
-        ).rstrip()
-        for row in rows
-    ]
-
-
-def _by_build(section: Section, title: str, control: bool = False) -> list[tuple[str, list[Arm]]]:
-    """A title and the columns for each build, since all would not fit side by side."""
-    arms = [arm for arm in section.arms if control or arm.method != CONTROL]
-    return [
-        (
-            title + (f": {summary.build_name(build)}" if len(section.builds) > 1 else ""),
-            [arm for arm in arms if arm.build == build],
-        )
-        for build in section.builds
-    ]
-
-
-def _tables(
-    section: Section, title: str, show: Callable[[Cell, Arm], list[str]], limited: bool = True
-) -> list[str]:
-    """A row for each cell, and for each arm the one or two columns that `show` gives."""
-    keys = [[""], *([label] for label in section.labels())]
-    if section.is_grid:
-        firsts = [cell.first for cell in section.cells]
-        keys = [["d", "w"], *([str(r.duplicates or _MISSING), str(r.connections)] for r in firsts)]
-    blocks = []
-    for heading, arms in _by_build(section, title):
-        body = [[text for arm in arms for text in show(cell, arm)] for cell in section.cells]
-        width = len(body[0]) // len(arms)
-        header = [text for arm in arms for text in (arm.method, "")[:width]]
-        rows = [key + row for key, row in zip(keys, [header, *body])]
-        rows[1:] = [
-            r for r, c in zip(rows[1:], section.cells) if limited or not c.first.limit_factor
-        ]
-        left = [] if section.is_grid else [0]
-        left += range(len(keys[0]) + 1, len(rows[0]), 2) if width == 2 else ()
-        blocks.append("\n".join([heading, *aligned(rows, left)]))
-    return blocks
-
-
-def _file_sizes(section: Section) -> list[str]:
-    return _tables(
-        section, "Size of the temporary files", lambda c, a: [_bytes(c, a, "temp_bytes")]
-    )
-
-
-def _grid(section: Section) -> list[str]:
-    return [
-        *_tables(section, "Time", _time),
-        *_tables(section, "Server CPU time", lambda c, arm: [_seconds(c, arm, "cpu_seconds")]),
-        *_file_sizes(section),
-    ]
-
-
-def _paired(section: Section) -> list[str]:
-    blocks = []
-    for heading, arms in _by_build(section, "CPU time of a query", control=True):
-        rows = [["", "batches", *(section.name(arm).split()[-1] for arm in arms), "+/-"]]
-        labelled = zip(section.labels(), section.cells)
-        for _, group in groupby(labelled, lambda each: each[1].first.limit_factor):
-            labels, cells = zip(*group)
-            percents = [[cell.percent(arm, "cpu_seconds") for arm in arms] for cell in cells]
-            for label, cell, known in zip(labels, cells, percents):
-                errors = [
-                    100 * max(p.high / p.middle - 1, 1 - p.low / p.middle) for p in known if p
-                ]
-                times = [_seconds(cell, arm, "cpu_seconds") for arm in arms]
-                rows.append(
-                    [label, cell.batches, *times, f"{max(errors):.1f}%" if any(errors) else ""]
-                )
-            if (
-                len(cells) > 2 - (not cells[0].first.limit_factor)
-                and len({cell.baseline for cell in cells}) == 1
-            ):
-                means = [
-                    f"{geometric_mean(p.middle for p in column if p):.1f}%"
-                    if arm != cells[0].baseline and all(column)
-                    else ""
-                    for arm, column in zip(arms, zip(*percents))
-                ]
-                rows.append(["geometric mean", "", *means, ""])
-        blocks.append("\n".join([heading, *aligned(rows, left=[0])]))
-    peak = "peak_memory_bytes_per_connection"
-    blocks += _file_sizes(section)
-    if not all(cell.first.limit_factor for cell in section.cells):
-        blocks += _tables(section, "Peak memory", lambda c, a: [_size(c, a, peak)], limited=False)
-    return [*blocks, paragraph(summary.data_sizes(section))]
-
-
-def _time_limits(section: Section, sections: Sequence[Section]) -> list[str]:
-    def show(cell: Cell, arm: Arm) -> list[str]:
-        limit, time = summary.time_limit(cell, arm, sections), cell.value(arm, "wall_seconds")
-        if limit and time:
-            return [f"{three_digits(limit)} s", f"({time.middle / limit:.1f})"]
-        return [_MISSING, ""]
-
-    if not any(show(cell, arm)[1] for cell in section.cells for arm in section.arms):
-        return []
-    title = "Limit: max(uncapped time, bytes moved / bandwidth), and (time / limit)"
-    return _tables(section, title, show)
-
-
-def _paths(section: Section) -> str:
-    rows = [["", "time", "", "CPU", "written", "peak space", "peak memory"]]
-    rows += [
-        [
-            section.name(arm),
-            *_time(cell, arm),
-            _seconds(cell, arm, "cpu_seconds"),
-            _bytes(cell, arm, "written_bytes"),
-            _bytes(cell, arm, "peak_temp_bytes_per_connection"),
-            _size(cell, arm, "peak_memory_bytes_per_connection"),
-        ]
-        for cell in section.cells
-        for arm in section.arms
-    ]
-    table = iter(aligned(rows, left=[2]))
-    lines = [next(table)]
-    for cell in section.cells:
-        batches = cell.batches and f"{cell.batches} batches"
-        heading = filter(None, [summary.label(cell.first), summary.data_size(cell.first), batches])
-        lines += [paragraph(", ".join(heading)), *(next(table) for _ in section.arms)]
-    return "\n".join(lines)
+    controls = [c.percent(arm, _CPU) for c in cells for arm in c.runs if arm.method == CONTROL]
+    if any(abs(each.middle - 100) > _TRUSTED_ERROR for each in controls if each):
+        yield f"Warning: an A/A figure is off by more than {_TRUSTED_ERROR}%; add --runs."

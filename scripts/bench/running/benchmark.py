@@ -1,44 +1,61 @@
-"""A whole run: from the servers' start to the files of results."""
+"""A whole run: check all that can be checked, build, start the servers, measure, report."""
 
 from __future__ import annotations
 
+import os
+import shutil
+import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
-from bench import database
-from bench.limits import Limits
-from bench.options import Options
+from bench import database, limits, workloads
+from bench.options import PROGRAM, Options
 from bench.progress import say
-from bench.reports import output, record, summary, tables
-from bench.reports.results import ResultWriter
-from bench.running import preflight
+from bench.reports import output, tables
+from bench.reports.results import METHODS, ResultWriter
 from bench.running.runner import Runner
-from bench.running.server import Server
-from bench.running.throwaway import ThrowawayServer, server_settings
+from bench.running.server import Server, ThrowawayServer, server_settings
+from bench.units import MB, format_size
+from bench.workloads import queryfile
 from bench.workloads.model import Case
 from tooling import interrupt
+from tooling.build import ensure_built
 from tooling.errors import UserError
+from tooling.unprivileged import is_reachable
 
-_SETTINGS = (
-    *("block_size", "debug_assertions", "hash_mem_multiplier", "io_method", "jit"),
-    *("max_parallel_workers_per_gather", "shared_buffers", "work_mem"),
-)
+_EMPTY_CLUSTER_BYTES = 200 * MB
+_SPARE_TEMP_BYTES = 100 * MB
 
 
-def run(parts: Sequence[tuple[Options, Sequence[Case]]], directory: Path) -> None:
+def run(parts: Sequence[Options]) -> None:
     """Whatever ends the run, stop the servers and then report the finished rows."""
+    first = parts[0]
+    directory = first.output or Path("results", time.strftime("%Y%m%d-%H%M%S"))
+    output.check_free(directory, [output.RESULTS, output.RECORD, output.TABLE, output.CHART])
+    if not first.server:
+        for part in parts:
+            _check_possible(part, _cases(part))
+        limits.check_possible(first)
+        builds = first.builds or [(None, ensure_built())]
+        parts = [replace(part, builds=builds) for part in parts]
+
     writer = ResultWriter(directory / output.RESULTS)
-    facts = record.preamble()
+    facts = output.preamble()
     left_out: list[str] = []
     try:
-        for options, wanted in parts:
-            possible = _possible(options, wanted, left_out)
+        for options in parts:
+            possible = _possible(options, left_out)
             # Replication gets its own cluster, since its WAL would slow the others down.
             for is_replicated in (False, True):
                 if cases := [c for c in possible if c.dataset.is_replicated == is_replicated]:
                     with interrupt.cleanup_stack() as stack:
-                        _measure(stack, options, cases, writer, facts)
+                        if servers := _start(stack, options, cases, left_out):
+                            facts += ["", f"options: {options.shareable}"]
+                            facts += [fact for server in servers for fact in server.facts()]
+                            Runner(servers, options, writer, facts).run(cases)
         if not writer.results:
             raise UserError("\n".join(["there is nothing to run", *left_out]))
     except database.DatabaseError as error:
@@ -47,65 +64,89 @@ def run(parts: Sequence[tuple[Options, Sequence[Case]]], directory: Path) -> Non
         if writer.results:
             # The reasons may hold paths, which the record does not.
             facts += [note.partition(", because")[0] for note in left_out]
-            record.write(directory / output.RECORD, facts)
+            output.write_record(directory, facts)
             output.write_report(directory, writer.results)
             print("", tables.render(writer.results), *left_out, sep="\n", flush=True)
             say(f"The results are in {directory}")
 
 
-def _possible(options: Options, cases: Sequence[Case], left_out: list[str]) -> list[Case]:
+def _cases(options: Options) -> list[Case]:
+    if options.queries:
+        return queryfile.cases(options.queries)
+    return workloads.select(options.workloads, options)
+
+
+def _temp_space(options: Options, cases: Sequence[Case]) -> int:
+    largest = max(case.dataset.space()[1] for case in cases)
+    spare = _SPARE_TEMP_BYTES + (limits.neighbour.FILE_BYTES if options.neighbour else 0)
+    arms = len(options.methods or METHODS) * max(1, len(options.builds)) + 1
+    return largest * (arms if options.paired else max(options.connections)) + spare
+
+
+def _check_possible(options: Options, cases: Sequence[Case]) -> None:
+    """Refuse, before anything is built or loaded, a run that this machine cannot finish."""
+    for _, bindir in options.builds:
+        for program in ("postgres", "initdb"):
+            if not os.access(bindir / program, os.X_OK):
+                raise UserError(f"--bindir: there is no program {program} in {bindir}")
+    cluster = max(case.dataset.space()[0] for case in cases) + _EMPTY_CLUSTER_BYTES
+    needs: Counter[int] = Counter()
+    for option, directory, size in (
+        ("--work-dir", options.work_dir, cluster * max(1, len(options.builds))),
+        ("--temp-dir", options.temp_dir, _temp_space(options, cases)),
+    ):
+        output.check_writable(directory, option)
+        if not is_reachable(directory.resolve()):
+            raise UserError(f"{option}: the server runs unprivileged and cannot enter {directory}")
+        needs[device := directory.stat().st_dev] += size
+        if needs[device] > (free := shutil.disk_usage(directory).free):
+            raise UserError(
+                f"this run needs about {format_size(needs[device])} in {directory}, which has "
+                f"{format_size(free)} free; see --work-dir, --temp-dir, --rows and --connections"
+            )
+
+
+def _possible(options: Options, left_out: list[str]) -> list[Case]:
     """The cases that can run.  Say why the others cannot."""
-    unavailable = {}
+    cases, unavailable = _cases(options), {}
     for dataset in dict.fromkeys(case.dataset for case in cases):
         try:
             dataset.fetch()
         except UserError as error:
             unavailable[dataset] = f"the data could not be fetched: {error}"
-    by_reason: dict[str | None, list[Case]] = {}
+    by_reason: dict[str, list[Case]] = {}
     for case in cases:
-        is_parallel = options.paired and case.workload.needs_workers
-        reason = "--paired times serial plans" if is_parallel else unavailable.get(case.dataset)
+        reason = unavailable.get(case.dataset, "")
+        if options.paired and case.workload.needs_workers:
+            reason = "--paired times serial plans"
         if case.workload.is_sampled and any(options.temp_limits):
             reason = "--temp-limits is for queries"
         by_reason.setdefault(reason, []).append(case)
-    for reason, some in by_reason.items():
-        if reason:
-            left_out.append(f"Left out: {', '.join(map(str, some))}, because {reason}")
-    return by_reason.get(None, [])
+    possible = by_reason.pop("", [])
+    left_out += [f"Left out: {', '.join(map(str, c))}, because {r}" for r, c in by_reason.items()]
+    return possible
 
 
-def _measure(
-    stack: ExitStack, options: Options, cases: list[Case], writer: ResultWriter, facts: list[str]
-) -> None:
-    facts += ["", f"options: {options.shareable()}"]
+def _start(
+    stack: ExitStack, options: Options, cases: list[Case], left_out: list[str]
+) -> list[Server]:
     if options.server:
-        servers = [Server(stack, options.server)]
-    else:
-        say("Starting a throwaway cluster" + " for each build" * (len(options.builds) > 1))
-        limits = Limits(stack, options, preflight.temp_space(options, cases))
-        facts += [f"file system of temporary files: {limits.file_system}", *limits.facts]
-        if warning := summary.file_system_warning(limits.file_system):
-            say(warning)
-        settings = server_settings(options, cases)
-        servers = [
-            ThrowawayServer(stack, build, options.work_dir, settings, limits)
-            for build in options.builds
-        ]
-    facts += [f"machine: {record.machine()}"] if servers[0].is_local else []
-    for server in servers:
-        facts += _describe(server)
-    runner = Runner(servers, options, writer)
+        return [Server(stack, options.server)]
     try:
-        runner.run(cases)
-    finally:
-        if runner.skipped:
-            facts.append(f"skipped, as they did not spill: {', '.join(runner.skipped)}")
-
-
-def _describe(server: Server) -> list[str]:
-    query = "SELECT string_agg(name || '=' || current_setting(name), ' ' ORDER BY name)"
-    settings = server.ask(f"{query} FROM pg_settings WHERE name = ANY (%s)", list(_SETTINGS))
-    facts = [f"server: {server.version}; build {server.label or ''} {server.build_id}"]
-    if not server.read_only:
-        facts += record.libraries(server.ask("SELECT pg_read_file('/proc/self/maps')"))
-    return [*facts, f"its defaults: {settings}"]
+        conditions = limits.Limits(stack, options, _temp_space(options, cases))
+    except (UserError, OSError) as error:
+        if not (options.is_sample and options.disk):
+            raise
+        left_out.append(
+            f"Left out: a slow disk, because {error}\nTo get it, as root with FUSE, loop devices "
+            f"and Linux 6.5: ./{PROGRAM} {options.shareable}"
+        )
+        return []
+    say("Starting a throwaway cluster" + " for each build" * (len(options.builds) > 1))
+    if warning := tables.file_system_warning(conditions.file_system):
+        say(warning)
+    settings = server_settings(options, cases)
+    return [
+        ThrowawayServer(stack, build, options.work_dir, settings, conditions)
+        for build in options.builds
+    ]

@@ -1,28 +1,34 @@
-"""A running server.  This class creates and changes nothing, so it can be a user's."""
+"""The servers that are measured: a user's, or the benchmark's own."""
 
 from __future__ import annotations
 
-import shutil
+import re
 import socket
 import struct
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from psycopg.conninfo import conninfo_to_dict
 
 from bench import database, procfs
+from bench.limits import Limits
+from bench.options import Options
 from bench.reports.results import fingerprint
-from bench.workloads.model import Dataset
+from bench.workloads.model import Case, Dataset
 from tooling import process, unprivileged
+from tooling.cluster import Cluster, scratch_directory
 from tooling.errors import UserError
 from tooling.setting import SETTING
 
+_RECORDED_SETTINGS = [
+    *("block_size", "debug_assertions", "hash_mem_multiplier", "io_method", "jit"),
+    *("max_parallel_workers_per_gather", "shared_buffers", "work_mem"),
+]
 
-@dataclass(frozen=True)
-class Usage:
+
+class Usage(NamedTuple):
     """Running totals over the server processes that have ended."""
 
     user_seconds: float
@@ -31,9 +37,11 @@ class Usage:
 
 
 class Server:
-    read_only = True
+    """This class creates and changes nothing, so it can be a user's."""
+
     label: str | None = None
-    file_system: str | None = None
+    limits: Limits | None = None
+    """None for a user's server."""
     spill_directories: tuple[Path, ...] = ()
     """Where its temporary files, and no other server's, can be seen."""
 
@@ -51,7 +59,6 @@ class Server:
         """A connection for the benchmark's own questions."""
         stack.callback(self.control.close)
         self.is_local = self._shares_our_processes()
-        self.version = self.ask("SELECT version()")
         # After a restart it may be another build, and after a reload have other settings.
         state = "SELECT (pg_postmaster_start_time(), pg_conf_load_time(), current_database())::text"
         self.build_id = fingerprint(self.ask(state))
@@ -72,6 +79,20 @@ class Server:
     def ask(self, query: str, *parameters: object) -> Any:
         return database.scalar(self.control, query, *parameters)
 
+    def facts(self) -> list[str]:
+        """For the record."""
+        query = "SELECT string_agg(name || '=' || current_setting(name), ' ' ORDER BY name)"
+        settings = self.ask(f"{query} FROM pg_settings WHERE name = ANY (%s)", _RECORDED_SETTINGS)
+        facts = [
+            f"server: {self.ask('SELECT version()')}; build {self.label or ''} {self.build_id}"
+        ]
+        facts += [f"machine: {procfs.machine()}"] if self.is_local else []
+        if self.limits:
+            maps = self.ask("SELECT pg_read_file('/proc/self/maps')")
+            facts += sorted(set(re.findall(r"(?m)/(lib(?:lz4|zstd)\.so\.[0-9.]+)$", maps)))
+            facts.append(f"file system of temporary files: {self.limits.file_system}")
+        return [*facts, f"its defaults: {settings}"]
+
     def temp_bytes(self) -> int:
         query = "SELECT temp_bytes FROM pg_stat_database WHERE datname = current_database()"
         return int(self.ask(query))
@@ -84,7 +105,7 @@ class Server:
 
     def pin(self, pid: int, cpu: int) -> None:
         # In a container, even root may not move another user's process.
-        identity = {} if self.read_only else unprivileged.identity()
+        identity = unprivileged.identity() if self.limits else {}
         command = ["taskset", "--cpu-list", "--pid", str(cpu), str(pid)]
         if not (self.is_local and process.succeeds(command, **identity)):
             raise UserError(
@@ -96,17 +117,79 @@ class Server:
         """Replace the tables with a dataset's; return its number of rows."""
         return None
 
-    def settle(self) -> None:
-        """Bring the machine to the state in which every timed run starts."""
-
-    def disturbance(self) -> AbstractContextManager[None]:
-        """What else happens during a timed run."""
-        return nullcontext()
-
-    def free_bytes(self) -> int | None:
-        """Of the file system that the temporary files are on."""
-        return next((shutil.disk_usage(each).free for each in self.spill_directories), None)
-
     def usage(self) -> Usage | None:
         """None if others use the server too."""
         return None
+
+
+class ThrowawayServer(Server):
+    def __init__(
+        self,
+        stack: ExitStack,
+        build: tuple[str | None, Path],
+        work_dir: Path,
+        settings: dict[str, object],
+        limits: Limits,
+    ) -> None:
+        self.label, bindir = build
+        self.limits = limits
+        temp_directory = scratch_directory(stack, limits.temp)
+        cluster = Cluster(stack, bindir, scratch_directory(stack, work_dir))
+        self._postmaster = cluster.start(settings, limits.launcher)
+        # A link, unlike temp_tablespaces, also moves the files of WITH HOLD cursors.
+        (cluster.data / "base/pgsql_tmp").symlink_to(temp_directory)
+        self.spill_directories = (temp_directory, cluster.data / "pg_replslot")
+        super().__init__(stack, cluster.conninfo)
+        self.build_id = fingerprint((bindir / "postgres").read_bytes())
+
+    def load(self, dataset: Dataset, settings: Mapping[str, str]) -> int | None:
+        with database.connect(self.conninfo) as connection:
+            pid = connection.info.backend_pid
+            connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+            database.configure(connection, settings)
+            with connection.transaction():
+                rows = dataset.load(connection)
+            dataset.finish(connection)
+            connection.execute("VACUUM FREEZE")
+            connection.execute("CHECKPOINT")
+        process.wait_until(lambda: not procfs.exists(pid), "the loading backend to end")
+        return rows
+
+    def usage(self) -> Usage:
+        """The kernel adds a process's accounts to its parent's when it is reaped."""
+        # In a container, even root may not read this file of another user's process.
+        io = procfs.parse_counters(self.ask(f"SELECT pg_read_file('/proc/{self._postmaster}/io')"))
+        return Usage(*procfs.reaped_children_seconds(self._postmaster), io["wchar"])
+
+
+def server_settings(options: Options, cases: Sequence[Case]) -> dict[str, object]:
+    workers = 2 * max(options.connections) + 8
+    settings: dict[str, object] = {
+        "max_connections": max(options.connections) + 10,
+        "max_worker_processes": workers,
+        "max_parallel_workers": workers,
+        # Tables that are filled where they are created need no WAL.  Unlogged
+        # ones would keep dirty buffers past a checkpoint, for queries to write.
+        "wal_level": "minimal",
+        "max_wal_senders": 0,
+        "full_page_writes": "off",
+        "fsync": "off",
+        # Nothing but the queries runs, and all their work is in their own processes.
+        "autovacuum": "off",
+        "checkpoint_timeout": "1d",
+        "io_method": "sync",
+        # Every run does the same work, in the same order.
+        "jit": "off",
+        "synchronize_seqscans": "off",
+    }
+    if any(case.dataset.is_replicated for case in cases):
+        settings["wal_level"] = "logical"
+        settings["max_logical_replication_workers"] = settings["max_wal_senders"] = workers
+        settings["max_replication_slots"] = settings["max_active_replication_origins"] = workers
+    if options.paired:
+        # Or whichever backend is ahead would read the table for the others.  A scan
+        # keeps a table that is under a quarter of the buffers; the rest is never touched.
+        tables = max(case.dataset.space()[0] for case in cases)
+        size = min(4 * tables, procfs.meminfo()["MemTotal"] // 4)
+        settings["shared_buffers"] = f"{max(128, size >> 20)}MB"
+    return settings

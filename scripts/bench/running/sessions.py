@@ -56,7 +56,7 @@ class Session:
     abandoned: bool = False
 
     def begin(self) -> None:
-        self.connection.execute("BEGIN READ ONLY" if self.arm.server.read_only else "BEGIN")
+        self.connection.execute("BEGIN" if self.arm.server.limits else "BEGIN READ ONLY")
         database.configure(self.connection, self.arm.settings)
 
     def run(self, statements: Sequence[str]) -> list[Row]:

@@ -8,26 +8,22 @@ from dataclasses import dataclass
 from bench.workloads import md5, real, replication, tpch, wide
 from bench.workloads.model import Case
 
-# What the default run shows of the group "real".
-SAMPLE = ("flights-join", "gcide-join", "gcide-cte", "manual-join", "manual-sort")
-SAMPLE_UNDER_LIMITS = ("flights-join", "manual-sort")
-
 
 @dataclass(frozen=True)
 class Sizes:
     rows: Sequence[int] | None = None
     """None for each group's default."""
-    duplicates: Sequence[int] = (1,)
+    duplicates: Sequence[int] = (1, 1000)
     tpch_scale: float = 1
     real_scale: float = 1
-    work_mem_kb: int = 4096
+    work_mem_kb: int | None = 4096
 
 
 def _catalogue(sizes: Sizes) -> dict[str, list[Case]]:
     counts = sizes.rows or [500_000]
     tables = [md5.Md5Rows(rows, d) for rows in counts for d in sizes.duplicates]
     return {
-        "paths": [c for t in tables for c in t.cases(*md5.paths(t.rows, sizes.work_mem_kb))],
+        "paths": [c for t in tables for c in t.cases(*md5.paths(t.rows, sizes.work_mem_kb or 0))],
         "grouped": [c for t in tables for c in t.cases(md5.grouped_join("hashjoin-grouped"))],
         "batches": [
             case
@@ -49,7 +45,8 @@ def _catalogue(sizes: Sizes) -> dict[str, list[Case]]:
 
 def groups() -> dict[str, list[str]]:
     """The names of the workloads in each group."""
-    return {group: [c.workload.name for c in cases] for group, cases in _catalogue(Sizes()).items()}
+    catalogue = _catalogue(Sizes(duplicates=[1]))
+    return {group: [case.workload.name for case in cases] for group, cases in catalogue.items()}
 
 
 def select(names: Iterable[str], sizes: Sizes) -> list[Case]:

@@ -11,9 +11,9 @@ Node = dict[str, Any]
 
 @dataclass(frozen=True)
 class Evidence:
-    plan: Node
+    plan: Node = field(default_factory=dict)
     """EXPLAIN's top node in JSON; empty for a command without a plan."""
-    messages: list[str]
+    messages: list[str] = field(default_factory=list)
     suffixes: set[str] = field(default_factory=set)
     """The parts after a dot in the names of the files that were seen."""
 

@@ -52,7 +52,7 @@ def _generator() -> Path:
 def cases(scale: float) -> list[Case]:
     return [
         Case(TpchTables(scale), forms.any_query(name, text, _SETTINGS.get(name, {})))
-        for name, text in read_queries(Path(__file__).with_name("tpch.sql")).items()
+        for name, (text, _) in read_queries(Path(__file__).with_name("tpch.sql")).items()
     ]
 
 
