@@ -67,7 +67,7 @@ def start(stack: ExitStack, bindir: Path) -> ThrowawayServer:
 def all_shapes(bindir: Path) -> dict[str, dict[str, Figures]]:
     with interrupt.cleanup_stack() as stack:
         server = start(stack, bindir)
-        server.load(tpch.TpchTables(0.1), {})
+        server.load(tpch.dataset(0.1), {})
         server.control.execute("CREATE TABLE n AS SELECT generate_series(1::int8, 600000) AS i")
         shapes = read_queries(_HERE / "shapes.sql")
         return {name: measure(server.control, name, query.text) for name, query in shapes.items()}

@@ -269,7 +269,7 @@ def test_a_parts_figures_are_against_stock(tmp_path):
                 size = 100 if row.method == "none" else 50
                 writer.add(dataclasses.replace(row, duplicates=None, temp_bytes=size))
     table = words(figures.of_part(tmp_path, "Core").plain())
-    assert table.endswith("in page cache: real joins 50 50 real data 200 50 real sorts 150 50")
+    assert table.endswith("in page cache real joins 50 50 real data 200 50 real sorts 150 50")
     assert figures.of_part(tmp_path, "Planes") is None
 
 
@@ -294,10 +294,10 @@ def test_the_headline_has_a_row_for_each_situation(tmp_path):
     same = "| real data | 3 kB | 150 | 200 | 50 | 100/100/100 |"
     assert series.markdown().splitlines()[-4:] == [
         f"| CPU time in page cache {same}",
-        f"| On the machine's own disk {same}",
+        f"| Time on the machine's own disk {same}",
         "| CPU time, temp_file_limit 0.5 times the spill (none fails; % of zstd) "
         "| real data | 2.00 MB | fails | 100 | 125 | -/100/100 |",
-        f"| On a modelled SATA SSD of 500 MB/s {same}",
+        f"| Time on a modelled SATA SSD of 500 MB/s {same}",
     ]
     bars = chart.draw([series.chart()]).subfigs[0].axes[0].containers
     auto = next(each for each in bars if each.get_label() == "auto")

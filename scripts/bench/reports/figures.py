@@ -13,7 +13,7 @@ from bench.reports.chart import Chart
 from bench.reports.results import BASELINE, METHODS, read_results
 from bench.reports.summary import Cell, Spread, span
 from bench.reports.tables import aligned, paragraph
-from bench.units import format_size
+from bench.units import MB, format_size
 
 DIRECTORY = "doc/results"
 PARTS = "parts*.csv"
@@ -25,7 +25,7 @@ _KINDS = {
     "decoding": r".*-decode",
     "apply": r".*-apply",
     "TPC-H": r"tpch-.*",
-    "md5 join": r"hashjoin(-\d+)?",
+    "join of md5 text": r"hashjoin(-\d+)?",
     "random bytes": r"bytea-.*",
 }
 _KINDS_IN_PARTS = {
@@ -47,6 +47,9 @@ class Row:
     failed: set[str]
     """The methods that met the limit in any of the workloads."""
 
+    def is_uncompressed(self) -> bool:
+        return min((size.low for size in self.sizes.values()), default=0) > 99
+
 
 @dataclass(frozen=True)
 class Figures:
@@ -59,19 +62,22 @@ class Figures:
     def _cells(self, row: Row) -> list[str]:
         sizes = (f"{row.sizes[m].middle:.0f}" if m in row.sizes else "-" for m in self._methods())
         times = ("fails" if m in row.failed else _cell(row.times.get(m)) for m in self._methods())
-        return [*times, "/".join(sizes)]
+        return [*times, "/".join(sizes) if row.sizes else ""]
 
     def plain(self) -> str:
-        lines, heading = [["", *self._methods(), "size"]], ""
+        has_sizes = any(row.sizes for row in self.rows)
+        lines, heading = [["", *self._methods(), "size" * has_sizes]], ""
         for row in self.rows:
             if heading != (heading := row.situation):
-                lines.append([f"{heading}:"])
+                lines.append([heading])
             lines.append([row.kind, *self._cells(row)])
         spills = span((s for row in self.rows for s in row.spills), format_size)
-        return "\n".join([paragraph(f"{self.caption} Spills of {spills}."), "", *aligned(lines)])
+        return "\n".join(
+            [paragraph(f"{self.caption} Spills: {spills or 'unknown'}."), "", *aligned(lines)]
+        )
 
     def markdown(self) -> str:
-        header = ["", "Data", "Raw spill", *(f"Time, {m}" for m in self._methods()), "Size"]
+        header = ["", "Data", "Raw spill", *self._methods(), "Size"]
         body = [
             [r.situation, r.kind, span(r.spills, format_size), *self._cells(r)] for r in self.rows
         ]
@@ -116,7 +122,7 @@ def _figures(paths: Sequence[Path], label: str | None) -> Figures | None:
 
     rows = [_row(*key, cells, label) for key, cells in groups.items()]
     # Leave out what a part does not compress.
-    rows = [row for row in rows if any(not label or s.low < 99 for s in row.sizes.values())]
+    rows = [row for row in rows if row.times and not (label and row.is_uncompressed())]
     situations = [row.situation for row in rows]
     rows.sort(key=lambda row: situations.index(row.situation))
     # Of one machine's descriptions, keep that with most CPUs: a run may be confined to fewer.
@@ -137,11 +143,12 @@ def _situation(cell: Cell) -> str:
         return ""
     text = ""
     if run.disk_cap_bytes_per_second:
-        text = f"On {summary.disk_name(run)}".replace("On disk", "On a disk")
+        capped = f"a {run.disk_cap_bytes_per_second // MB} MB/s disk"
+        text = f"Time on {summary.disk_name(run) if run.disk else capped}"
     elif run.is_paired:
         text = "CPU time" if run.limit_factor else "CPU time in page cache"
     elif run.workload.startswith("large"):
-        text = "On the machine's own disk"
+        text = "Time on the machine's own disk"
     if text and run.limit_factor:
         text += f", temp_file_limit {run.limit_factor:g} times the spill"
     if text and cell.baseline.method != BASELINE:

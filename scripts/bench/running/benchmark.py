@@ -50,7 +50,7 @@ def run(parts: Sequence[Options]) -> None:
             possible = _possible(options, left_out)
             # Replication gets its own cluster, since its WAL would slow the others down.
             for is_replicated in (False, True):
-                if cases := [c for c in possible if c.dataset.is_replicated == is_replicated]:
+                if cases := [c for c in possible if bool(c.dataset.replicate) == is_replicated]:
                     with interrupt.cleanup_stack() as stack:
                         if servers := _start(stack, options, cases, left_out):
                             facts += ["", f"options: {options.shareable}"]
@@ -77,7 +77,7 @@ def _cases(options: Options) -> list[Case]:
 
 
 def _temp_space(options: Options, cases: Sequence[Case]) -> int:
-    largest = max(case.dataset.space()[1] for case in cases)
+    largest = max(case.dataset.spill_bytes for case in cases)
     spare = _SPARE_TEMP_BYTES + (limits.neighbour.FILE_BYTES if options.neighbour else 0)
     arms = len(options.methods or METHODS) * max(1, len(options.builds)) + 1
     return largest * (arms if options.paired else max(options.connections)) + spare
@@ -89,7 +89,7 @@ def _check_possible(options: Options, cases: Sequence[Case]) -> None:
         for program in ("postgres", "initdb"):
             if not os.access(bindir / program, os.X_OK):
                 raise UserError(f"--bindir: there is no program {program} in {bindir}")
-    cluster = max(case.dataset.space()[0] for case in cases) + _EMPTY_CLUSTER_BYTES
+    cluster = max(case.dataset.table_bytes for case in cases) + _EMPTY_CLUSTER_BYTES
     needs: Counter[int] = Counter()
     for option, directory, size in (
         ("--work-dir", options.work_dir, cluster * max(1, len(options.builds))),
@@ -111,7 +111,7 @@ def _possible(options: Options, left_out: list[str]) -> list[Case]:
     cases, unavailable = _cases(options), {}
     for dataset in dict.fromkeys(case.dataset for case in cases):
         try:
-            dataset.fetch()
+            dataset.inputs()
         except UserError as error:
             unavailable[dataset] = f"the data could not be fetched: {error}"
     by_reason: dict[str, list[Case]] = {}

@@ -11,14 +11,15 @@ from dataclasses import dataclass, field, replace
 from bench import database, procfs
 from bench.database import Row
 from bench.running import sessions
-from bench.running.server import Server
 from bench.running.sessions import Arm
-from bench.workloads.evidence import Evidence
+from bench.workloads import evidence
 from bench.workloads.model import Workload
 
-_EXPLAIN_ANALYZE = "EXPLAIN (ANALYZE, TIMING OFF, BUFFERS, FORMAT JSON)"
+_EXPLAIN_ANALYZE = "EXPLAIN (ANALYZE, TIMING OFF, BUFFERS)"
 _TRACE_SORT = {"trace_sort": "on", "client_min_messages": "log"}
-_SLOT_STATE = "state"
+_SLOT_STATE = ("/state", "/state.tmp")
+_PEAK_SPACE = "peak_temp_bytes_per_connection"
+_PEAK_MEMORY = "peak_memory_bytes_per_connection"
 # The kernel counts in ticks, which would show as load in a short run.
 _SLACK_SECONDS = 0.05
 
@@ -30,58 +31,47 @@ class Run:
     columns: dict[str, float] = field(default_factory=dict)
     """Figures, by their names in results.csv.  One that is not known is left out."""
     answers: list[list[Row]] = field(default_factory=list)
-    evidence: Evidence = field(default_factory=Evidence)
-
-    def sample(self, server: Server, pid: int) -> None:
-        files = [file for root in server.spill_directories for file in procfs.file_sizes(root)]
-        named = [(os.path.basename(path), size) for path, size in files]
-        self.evidence.suffixes.update(part for name, _ in named for part in name.split(".")[1:])
-        self._peak("temp", sum(size for name, size in named if not name.startswith(_SLOT_STATE)))
-        if server.is_local:
-            query = "SELECT pid FROM pg_stat_activity WHERE %s IN (pid, leader_pid)"
-            pids = database.fetch(server.control, query, pid)
-            self._peak("memory", sum(procfs.private_memory(each) for (each,) in pids))
-
-    def _peak(self, kind: str, size: int) -> None:
-        if size > self.columns.get(column := f"peak_{kind}_bytes_per_connection", 0):
-            self.columns[column] = size
+    evidence: str = ""
 
 
 def inspect(arm: Arm, workload: Workload) -> Run:
     """An untimed run, for the plan, the peaks, and whatever a timed one cannot see."""
-    server, run = arm.server, Run()
+    server, run, statements = arm.server, Run(), workload.statements
     if server.limits:  # The trace would fill the log of a user's server.
         arm = replace(arm, settings={**arm.settings, **_TRACE_SORT})
         server.limits.settle()
-    plan, messages, statements = run.evidence.plan, run.evidence.messages, workload.statements
     if workload.is_query:
         statements = (f"{_EXPLAIN_ANALYZE} {statements[0]}",)
     before = server.temp_bytes()
+    messages: list[str] = []
+    names: set[str] = set()
+
+    def sample() -> None:
+        files = [file for root in server.spill_directories for file in procfs.file_sizes(root)]
+        names.update(os.path.basename(path) for path, _ in files)
+        sizes = {_PEAK_SPACE: sum(size for path, size in files if not path.endswith(_SLOT_STATE))}
+        if server.is_local and not workload.is_delegated:
+            query = "SELECT pid FROM pg_stat_activity WHERE %s IN (pid, leader_pid)"
+            pids = database.fetch(server.control, query, session.pid)
+            sizes[_PEAK_MEMORY] = sum(procfs.private_memory(pid) for (pid,) in pids)
+        run.columns.update({k: size for k, size in sizes.items() if size > run.columns.get(k, 0)})
 
     with sessions.opened([arm]) as [session]:
         session.connection.add_notice_handler(lambda n: messages.append(n.message_primary or ""))
-        if workload.explain:
-            plan.update(session.run([f"EXPLAIN (FORMAT JSON) {workload.explain}"])[0][0][0]["Plan"])
-        _, [rows] = sessions.run_together(
-            [session], lambda _: session.run(statements), lambda: run.sample(server, session.pid)
-        )
-        run.sample(server, session.pid)  # A cursor's file is still there, and at its largest.
+        plan = session.run([f"EXPLAIN {workload.explain}"]) if workload.explain else []
+        _, [rows] = sessions.run_together([session], lambda _: session.run(statements), sample)
+        sample()  # A cursor's file is still there, and at its largest.
         if workload.audit:
             rows += session.run([workload.audit])
 
-    size: float = server.temp_bytes() - before
-    if workload.is_sampled:
-        size = run.columns.get("peak_temp_bytes_per_connection", 0)
+    plan, run.answers = (rows, []) if workload.is_query else (plan, [rows])
+    run.evidence = "\n".join([*(line for (line,) in plan), *messages, *names])
+    size = run.columns.get(_PEAK_SPACE, 0) if workload.is_sampled else server.temp_bytes() - before
     run.columns.update(temp_bytes=size, written_bytes=size)
-    if workload.is_delegated:
-        del run.columns["peak_memory_bytes_per_connection"]
     if workload.is_query:
-        plan.update(rows[0][0][0]["Plan"])
         block_size = int(server.ask("SHOW block_size"))
-        run.columns["written_bytes"] = plan["Temp Written Blocks"] * block_size
-    else:
-        run.answers = [rows]
-    if batches := run.evidence.batches():
+        run.columns["written_bytes"] = evidence.blocks_written(run.evidence) * block_size
+    if batches := evidence.batches(run.evidence):
         run.columns["batches"] = batches
     return run
 
@@ -99,7 +89,7 @@ def by_clock(arm: Arm, workload: Workload, count: int, seen: Run) -> Run:
                 opened, lambda session: session.run(workload.statements)
             )
         # Without the postmaster's accounts, only a query without workers has a known CPU time.
-        if server.is_local and not seen.evidence.used_workers():
+        if server.is_local and not evidence.used_workers(seen.evidence):
             columns["cpu_seconds"] = ours = sum(procfs.cpu_seconds(each.pid) for each in opened)
         if workload.other_writes:
             other_writes = sum(each.run([workload.other_writes])[0][0] for each in opened)
@@ -117,7 +107,7 @@ def by_clock(arm: Arm, workload: Workload, count: int, seen: Run) -> Run:
     if ours is not None:
         columns["other_load"] = max(0, others - ours - _SLACK_SECONDS) / columns["wall_seconds"]
         cpus = len(os.sched_getaffinity(0))
-        is_serial = not (workload.needs_workers or seen.evidence.used_workers())
+        is_serial = not (workload.needs_workers or evidence.used_workers(seen.evidence))
         columns["cpus"] = min(count, cpus) if is_serial else cpus
     return Run(columns, answers)
 

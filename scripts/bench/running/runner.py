@@ -18,6 +18,7 @@ from bench.running.measure import Run
 from bench.running.server import Server
 from bench.running.sessions import Arm, OverLimitError
 from bench.units import format_size, format_work_mem
+from bench.workloads.evidence import used_workers
 from bench.workloads.model import SERIAL, Case
 from tooling.errors import UserError
 from tooling.setting import SETTING
@@ -139,11 +140,10 @@ class Runner:
         spill, written = case.workload.spill, seen.columns["written_bytes"]
         if spill and not (written and spill.is_shown_by(seen.evidence)):
             raise UserError(
-                f"{case} with {arm} did not spill from {spill.source} "
-                f"(plan: {seen.evidence.outline()}; {format_size(written)} spilled); "
-                "try other --rows or a smaller --work-mem"
+                f"{case} with {arm} did not spill from {spill.source} ({format_size(written)} "
+                f"spilled); try other --rows or a smaller --work-mem\n{seen.evidence[:2000]}"
             )
-        if self._options.paired and seen.evidence.used_workers():
+        if self._options.paired and used_workers(seen.evidence):
             raise UserError(f"{case} has a parallel plan, which --paired cannot time")
         self._compare(case, arm, seen, is_timed=False)
         self._progress.advance(f"{case} {'spills' if written else 'does not spill'} with {arm}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import socket
 import struct
+import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,7 +18,7 @@ from bench.limits import Limits
 from bench.options import Options
 from bench.reports.results import fingerprint
 from bench.workloads.model import Case, Dataset
-from tooling import process, unprivileged
+from tooling import interrupt, process, unprivileged
 from tooling.cluster import Cluster, scratch_directory
 from tooling.errors import UserError
 from tooling.setting import SETTING
@@ -148,10 +149,13 @@ class ThrowawayServer(Server):
             connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
             database.configure(connection, settings)
             with connection.transaction():
-                rows = dataset.load(connection)
-            dataset.finish(connection)
-            connection.execute("VACUUM FREEZE")
-            connection.execute("CHECKPOINT")
+                connection.execute(dataset.create)
+                for statement, command in dataset.inputs().items():
+                    _copy(connection, statement, command)
+                connection.execute(dataset.fill)
+            for statement in (*dataset.replicate, "VACUUM FREEZE", "CHECKPOINT"):
+                connection.execute(statement)
+            rows: int = database.scalar(connection, f"SELECT count(*) FROM {dataset.main_table}")
         process.wait_until(lambda: not procfs.exists(pid), "the loading backend to end")
         return rows
 
@@ -160,6 +164,15 @@ class ThrowawayServer(Server):
         # In a container, even root may not read this file of another user's process.
         io = procfs.parse_counters(self.ask(f"SELECT pg_read_file('/proc/{self._postmaster}/io')"))
         return Usage(*procfs.reaped_children_seconds(self._postmaster), io["wchar"])
+
+
+def _copy(connection: database.Connection, statement: str, command: process.Command) -> None:
+    with interrupt.cleanup_stack() as stack, connection.cursor().copy(statement) as copy:
+        child = process.start(stack, command, stdout=subprocess.PIPE)
+        while child.stdout and (data := child.stdout.read(2**20)):
+            copy.write(data)
+        if child.wait() != 0:
+            raise UserError(f"{command[0]} failed to give the data for {statement}")
 
 
 def server_settings(options: Options, cases: Sequence[Case]) -> dict[str, object]:
@@ -182,14 +195,14 @@ def server_settings(options: Options, cases: Sequence[Case]) -> dict[str, object
         "jit": "off",
         "synchronize_seqscans": "off",
     }
-    if any(case.dataset.is_replicated for case in cases):
+    if any(case.dataset.replicate for case in cases):
         settings["wal_level"] = "logical"
         settings["max_logical_replication_workers"] = settings["max_wal_senders"] = workers
         settings["max_replication_slots"] = settings["max_active_replication_origins"] = workers
     if options.paired:
         # Or whichever backend is ahead would read the table for the others.  A scan
         # keeps a table that is under a quarter of the buffers; the rest is never touched.
-        tables = max(case.dataset.space()[0] for case in cases)
+        tables = max(case.dataset.table_bytes for case in cases)
         size = min(4 * tables, procfs.meminfo()["MemTotal"] // 4)
         settings["shared_buffers"] = f"{max(128, size >> 20)}MB"
     return settings

@@ -21,18 +21,16 @@ class Sizes:
 
 def _catalogue(sizes: Sizes) -> dict[str, list[Case]]:
     counts = sizes.rows or [500_000]
-    tables = [md5.Md5Rows(rows, d) for rows in counts for d in sizes.duplicates]
+    tables = [(rows, d) for rows in counts for d in sizes.duplicates]
+    longer = [(rows, d) for rows in sizes.rows or [4_000_000] for d in sizes.duplicates]
+    memory, grouped = sizes.work_mem_kb or 0, md5.grouped_join("hashjoin-grouped")
     return {
-        "paths": [c for t in tables for c in t.cases(*md5.paths(t.rows, sizes.work_mem_kb or 0))],
-        "grouped": [c for t in tables for c in t.cases(md5.grouped_join("hashjoin-grouped"))],
+        "paths": [c for rows, d in tables for c in md5.cases(rows, d, *md5.paths(rows, memory))],
+        "grouped": [c for table in tables for c in md5.cases(*table, grouped)],
         "batches": [
-            case
-            for batches in (256, 4096)
-            for rows in sizes.rows or [4_000_000]
-            for duplicates in sizes.duplicates
-            for case in md5.many_batches(rows, duplicates, batches)
+            c for n in (256, 4096) for table in longer for c in md5.many_batches(*table, n)
         ],
-        "long": [case for table in tables for case in table.cases(md5.LONG_JOIN)],
+        "long": [c for table in tables for c in md5.cases(*table, md5.LONG_JOIN)],
         "text": [case for rows in counts for case in wide.text(rows)],
         "bytea": [case for rows in counts for case in wide.bytea(rows)],
         "real": real.cases(sizes.real_scale),

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from bench.workloads import evidence, forms
 from bench.workloads.forms import query
-from bench.workloads.model import Case, Connection, Dataset, Workload
+from bench.workloads.model import Case, Dataset, Workload
 
 _SUMS = "count(*), sum(id), sum(hashtext(val))"
 _BOTH = "sum(hashtext(a.val)), sum(hashtext(b.val))"
@@ -25,31 +25,15 @@ WHERE memory > {batches} * current_setting('block_size')::int ORDER BY doublings
 """
 
 
-@dataclass(frozen=True)
-class Md5Rows(Dataset):
-    """A unique key, and text that repeats in runs."""
-
-    rows: int
-    duplicates: int
-    batches: int | None = None
-
-    def space(self) -> tuple[int, int]:
-        return 85 * self.rows, 150 * self.rows
-
-    def load(self, connection: Connection) -> int:
-        connection.execute(
-            "CREATE TABLE t WITH (parallel_workers = 2) AS"
-            f" SELECT id, md5((id / {self.duplicates})::text) AS val"
-            f" FROM (SELECT generate_series(0, {self.rows - 1}::bigint)) AS ids (id); ANALYZE t;"
-            "CREATE FUNCTION all_rows() RETURNS SETOF t STABLE LANGUAGE plpgsql"
-            " AS 'BEGIN RETURN QUERY TABLE t; END'"
-        )
-        if self.batches:
-            connection.execute(_OVERSTATE_WIDTH.format(batches=self.batches, rows=self.rows))
-        return self.rows
-
-    def cases(self, *workloads: Workload) -> list[Case]:
-        return [Case(self, workload, self.duplicates) for workload in workloads]
+def cases(rows: int, duplicates: int, *workloads: Workload, batches: int = 0) -> list[Case]:
+    """On a table with a unique key, and text that repeats in runs."""
+    fill = f"""CREATE TABLE t WITH (parallel_workers = 2) AS
+        SELECT id, md5((id / {duplicates})::text) AS val
+        FROM (SELECT generate_series(0, {rows - 1}::bigint)) AS ids (id); ANALYZE t;
+        CREATE FUNCTION all_rows() RETURNS SETOF t STABLE LANGUAGE plpgsql
+        AS 'BEGIN RETURN QUERY TABLE t; END';"""
+    fill += _OVERSTATE_WIDTH.format(batches=batches, rows=rows) if batches else ""
+    return [Case(Dataset(85 * rows, 150 * rows, fill=fill), each, duplicates) for each in workloads]
 
 
 def grouped_join(name: str, batches: int | None = None) -> Workload:
@@ -59,14 +43,13 @@ def grouped_join(name: str, batches: int | None = None) -> Workload:
     """
     match = "SELECT FROM t b WHERE a.val = b.val AND a.id + b.id >= 0"
     text = f"SELECT {_SUMS} FROM t a WHERE EXISTS ({match})"
-    return query(name, text, evidence.hash_join(batches, "Semi"), **forms.HASH_JOIN)
+    return query(name, text, evidence.hash_join(batches, "Hash Semi Join"), **forms.HASH_JOIN)
 
 
 def many_batches(rows: int, duplicates: int, batches: int) -> list[Case]:
-    return Md5Rows(rows, duplicates, batches).cases(
-        forms.join(f"hashjoin-{batches}", _BOTH, batches=batches),
-        grouped_join(f"hashjoin-grouped-{batches}", batches),
-    )
+    join = forms.join(f"hashjoin-{batches}", _BOTH, batches=batches)
+    grouped = grouped_join(f"hashjoin-grouped-{batches}", batches)
+    return cases(rows, duplicates, join, grouped, batches=batches)
 
 
 # One long query whose spill stays small, to meet a change of load.

@@ -2,43 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
 
 from bench.workloads.evidence import Spill
-
-if TYPE_CHECKING:
-    from bench.database import Connection as Connection
-else:
-    Connection = object  # Workloads are listed before psycopg is installed.
+from tooling.process import Command
 
 SERIAL = {"max_parallel_workers_per_gather": "0", "max_parallel_maintenance_workers": "0"}
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Tables that equal datasets fill alike, so that cases can share one load.
+    """How tables are made.  Cases with equal datasets share one load."""
 
-    The base class stands for whatever a user's own server holds.
-    """
-
-    is_replicated: ClassVar[bool] = False
-    """Does it need a server with logical replication?"""
-
-    def space(self) -> tuple[int, int]:
-        """Upper estimates of the bytes that loading needs, and that one connection spills."""
-        return 0, 0
-
-    def fetch(self) -> None:
-        """Download what loading needs, or raise UserError."""
-
-    def load(self, connection: Connection) -> int | None:
-        """Fill and analyze an empty schema; return the main table's number of rows."""
-        return None
-
-    def finish(self, connection: Connection) -> None:
-        """Do what cannot be done in the transaction that loads."""
+    table_bytes: int = 0
+    spill_bytes: int = 0
+    """Upper estimates of what loading needs, and of what one connection spills."""
+    create: str = ""
+    inputs: Callable[[], Mapping[str, Command]] = field(default=dict, compare=False)
+    """Downloads, or raises UserError; returns a command that prints CSV for each COPY."""
+    fill: str = ""
+    """The SQL that follows the COPY commands, in the same transaction."""
+    replicate: tuple[str, ...] = ()
+    """Later transactions, which need a server with logical replication."""
+    main_table: str = "t"
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Workloads on public data: narrow rows with NULLs, prose, and wide rows with jsonb."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,11 +7,11 @@ from pathlib import Path
 from bench.units import MB
 from bench.workloads import evidence, forms, public_data
 from bench.workloads.forms import query
-from bench.workloads.model import Case, Connection, Dataset
+from bench.workloads.model import Case, Dataset
 
 
 @dataclass(frozen=True)
-class PublicTable(Dataset):
+class PublicTable:
     """A source's columns, after a unique id and a key to sort and group by."""
 
     source: Callable[[Path], public_data.Rows]
@@ -23,28 +21,21 @@ class PublicTable(Dataset):
     copies: int = 1
     copy_bytes: int = 70 * MB
 
-    def space(self) -> tuple[int, int]:
-        return (self.copies + 1) * self.copy_bytes, 2 * self.copies * self.copy_bytes
-
-    def fetch(self) -> None:
-        public_data.cached_csv(self.source)
-
-    def load(self, connection: Connection) -> int:
-        cursor = connection.execute(f"CREATE TEMP TABLE source (line serial, {self.columns})")
-        with cursor.copy(f"COPY source ({self.names()}) FROM STDIN (FORMAT csv)") as copy:
-            copy.write(public_data.cached_csv(self.source).read_bytes())
-        rows = cursor.rowcount
+    def dataset(self, scale: float) -> Dataset:
+        copies = max(1, round(self.copies * scale))
+        copy = f"COPY source ({self.names()}) FROM STDIN (FORMAT csv)"
         # Copies differ in id and in how key begins, so no join or sort brings them together.
-        connection.execute(
-            "CREATE TABLE t WITH (parallel_workers = 2) AS"
-            f" SELECT n * {rows}::bigint + line AS id, concat(n, {self.key}) AS key, {self.names()}"
-            f" FROM generate_series(0, {self.copies - 1}) n,"
-            " LATERAL (SELECT * FROM source WHERE n >= 0 OFFSET 0) s; ANALYZE t"
+        fill = f"""CREATE TABLE t WITH (parallel_workers = 2) AS
+            SELECT n * (SELECT count(*) FROM source) + line AS id, concat(n, {self.key}) AS key,
+                {self.names()} FROM generate_series(0, {copies - 1}) n,
+            LATERAL (SELECT * FROM source WHERE n >= 0 OFFSET 0) s; ANALYZE t"""
+        return Dataset(
+            (copies + 1) * self.copy_bytes,
+            2 * copies * self.copy_bytes,
+            f"CREATE TEMP TABLE source (line serial, {self.columns})",
+            lambda: {copy: ["cat", public_data.cached_csv(self.source)]},
+            fill,
         )
-        return rows * self.copies
-
-    def scaled(self, scale: float) -> PublicTable:
-        return replace(self, copies=max(1, round(self.copies * scale)))
 
     def names(self, form: str = "{0}") -> str:
         return ", ".join(form.format(column.split()[0]) for column in self.columns.split(","))
@@ -85,7 +76,7 @@ def _rescans(table: PublicTable, rows: str, times: int) -> str:
     )
 
 
-def _operations(table: PublicTable, name: str) -> list[Case]:
+def _operations(table: PublicTable, name: str, scale: float) -> list[Case]:
     sums = table.sums()
     both = f"{table.sums('a.')}, {table.sums('b.')}"
     # Skipping rows makes the sums depend on the order.
@@ -102,11 +93,11 @@ def _operations(table: PublicTable, name: str) -> list[Case]:
         query(f"{name}-cte", _rescans(table, "TABLE t", 3), evidence.rescanned("CTE Scan")),
         query(f"{name}-window", window, evidence.WINDOW),
     ]
-    return [Case(table, workload) for workload in workloads]
+    return [Case(table.dataset(scale), workload) for workload in workloads]
 
 
 def cases(scale: float) -> list[Case]:
-    return [c for table in TABLES for c in _operations(table.scaled(scale), table.source.__name__)]
+    return [c for table in TABLES for c in _operations(table, table.source.__name__, scale)]
 
 
 def large(scale: float) -> list[Case]:
@@ -114,7 +105,7 @@ def large(scale: float) -> list[Case]:
     return [
         case
         for name, times in (("large-join", 110), ("large-sort", 217))
-        for case in _operations(_MANUAL.scaled(times * scale), "large")
+        for case in _operations(_MANUAL, "large", times * scale)
         if case.workload.name == name
     ]
 
@@ -128,4 +119,4 @@ def rereading(scale: float) -> list[Case]:
         query("many-rescans", rescans, evidence.rescanned("CTE Scan")),
         replace(query("many-readers", readers, evidence.WINDOW), work_mem_kb=64),
     ]
-    return [Case(_GCIDE.scaled(scale), workload) for workload in workloads]
+    return [Case(_GCIDE.dataset(scale), workload) for workload in workloads]

@@ -3,16 +3,13 @@
 The figures are derived from TPC-H; they are not TPC-H results.
 """
 
-import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
 from bench.units import GB
 from bench.workloads import forms
-from bench.workloads.model import Case, Connection, Dataset
+from bench.workloads.model import Case, Dataset
 from bench.workloads.queryfile import read_queries
-from tooling import interrupt, process
-from tooling.errors import UserError
+from tooling.process import Command
 from tooling.venv import ensure_venv
 
 _TABLES = {
@@ -39,49 +36,28 @@ _TABLES = {
 }
 
 # What keeps the correlated subqueries of queries 2, 17 and 20 from being quadratic.
-_INDEXES = ("partsupp (ps_partkey)", "lineitem (l_partkey, l_suppkey)")
+_INDEXES = "CREATE INDEX ON partsupp (ps_partkey); CREATE INDEX ON lineitem (l_partkey, l_suppkey)"
 
 # The planner expects one row from query 21's anti-join, and would scan lineitem for each.
 _SETTINGS = {"tpch-q21": {"enable_nestloop": "off"}}
 
 
-def _generator() -> Path:
-    return ensure_venv("bench", ["tpchgen-cli>=4,<5"]) / "tpchgen-cli"
+def dataset(scale: float) -> Dataset:
+    def inputs() -> dict[str, Command]:
+        generator = ensure_venv("bench", ["tpchgen-cli>=4,<5"]) / "tpchgen-cli"
+        options = ("csv", "--stdout", "--quiet", f"--scale-factor={scale}")
+        copy = "COPY {} FROM STDIN (FORMAT csv, HEADER match, FREEZE)"
+        return {copy.format(name): [generator, *options, f"--tables={name}"] for name in _TABLES}
+
+    create = "".join(f"CREATE TABLE {name} ({columns});" for name, columns in _TABLES.items())
+    fill = f"{_INDEXES}; ANALYZE {', '.join(_TABLES)}"
+    return Dataset(
+        int(2 * GB * scale), int(GB * scale), create, inputs, fill, main_table="lineitem"
+    )
 
 
 def cases(scale: float) -> list[Case]:
     return [
-        Case(TpchTables(scale), forms.any_query(name, text, _SETTINGS.get(name, {})))
-        for name, (text, _) in read_queries(Path(__file__).with_name("tpch.sql")).items()
+        Case(dataset(scale), forms.any_query(name, query.text, _SETTINGS.get(name, {})))
+        for name, query in read_queries(Path(__file__).with_suffix(".sql")).items()
     ]
-
-
-@dataclass(frozen=True)
-class TpchTables(Dataset):
-    scale: float
-
-    def space(self) -> tuple[int, int]:
-        return int(2 * GB * self.scale), int(GB * self.scale)
-
-    def fetch(self) -> None:
-        _generator()
-
-    def load(self, connection: Connection) -> int:
-        counts = {table: self._load_table(connection, table) for table in _TABLES}
-        for index in _INDEXES:
-            connection.execute(f"CREATE INDEX ON {index}")
-        connection.execute(f"ANALYZE {', '.join(_TABLES)}")
-        return counts["lineitem"]
-
-    def _load_table(self, connection: Connection, table: str) -> int:
-        options = ("--stdout", "--quiet", f"--scale-factor={self.scale}", f"--tables={table}")
-        with interrupt.cleanup_stack() as stack:
-            child = process.start(stack, [_generator(), "csv", *options], stdout=subprocess.PIPE)
-            assert child.stdout is not None
-            cursor = connection.execute(f"CREATE TABLE {table} ({_TABLES[table]})")
-            with cursor.copy(f"COPY {table} FROM STDIN (FORMAT csv, HEADER match, FREEZE)") as copy:
-                while data := child.stdout.read(2**20):
-                    copy.write(data)
-            if child.wait() != 0:
-                raise UserError(f"tpchgen-cli failed to generate {table}")
-        return cursor.rowcount

@@ -1,11 +1,10 @@
 """Generated wide values: repetitive text, and random bytes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from bench.units import MB
 from bench.workloads import forms
-from bench.workloads.model import Case, Connection, Dataset
+from bench.workloads.model import Case, Dataset
 
 # A table stores this many bytes for each row asked for.
 _BYTES_PER_ROW = 200
@@ -19,36 +18,19 @@ _TEXTS = (
 )
 
 
-@dataclass(frozen=True)
-class WideValues(Dataset):
+def _values(column: str, expression: str, width: int, rows: int) -> Dataset:
     """Values of one width, as many as make up a volume as they are stored."""
-
-    column: str
-    """The type and storage of val."""
-    expression: str
-    """val, in terms of id."""
-    width: int
-    volume: int
-
-    def space(self) -> tuple[int, int]:
-        return 3 * self.volume + self.width, 3 * (self.volume + self.width)
-
-    def load(self, connection: Connection) -> int:
-        # Copies keep their TOAST compression, which saves compressing
-        # gigabytes, and lie too far from the originals to share a frame.
-        distinct = max(16, min(self.volume, _DISTINCT_BYTES) // self.width)
-        connection.execute(
-            f"CREATE TABLE t (id bigint, val {self.column});"
-            f"INSERT INTO t SELECT id, {self.expression} FROM generate_series(1, {distinct}) id"
-        )
-        [(stored,)] = connection.execute("SELECT sum(pg_column_size(val) + 32) FROM t")
-        copies = max(1, round(self.volume / int(stored)))
-        connection.execute(
-            f"INSERT INTO t SELECT n * {distinct}::bigint + id, val"
-            f" FROM generate_series(1, {copies - 1}) n,"
-            " LATERAL (SELECT * FROM t WHERE n > 0 OFFSET 0) AS originals; ANALYZE t"
-        )
-        return distinct * copies
+    volume = rows * _BYTES_PER_ROW
+    # Copies keep their TOAST compression, which saves compressing
+    # gigabytes, and lie too far from the originals to share a frame.
+    distinct = max(16, min(volume, _DISTINCT_BYTES) // width)
+    copies = f"(SELECT round({volume}.0 / sum(pg_column_size(val) + 32))::int FROM t)"
+    fill = f"""CREATE TABLE t (id bigint, val {column});
+        INSERT INTO t SELECT id, {expression} FROM generate_series(1, {distinct}) id;
+        INSERT INTO t SELECT n * {distinct}::bigint + id, val
+            FROM generate_series(1, {copies} - 1) n,
+            LATERAL (SELECT * FROM t WHERE n > 0 OFFSET 0) AS originals; ANALYZE t"""
+    return Dataset(3 * volume + width, 3 * (volume + width), fill=fill)
 
 
 def text(rows: int) -> Iterator[Case]:
@@ -59,7 +41,7 @@ def text(rows: int) -> Iterator[Case]:
         for storage in storages:
             clause = "COMPRESSION" if storage in ("pglz", "lz4") else "STORAGE"
             yield Case(
-                WideValues(f"text {clause} {storage}", value, width, rows * _BYTES_PER_ROW),
+                _values(f"text {clause} {storage}", value, width, rows),
                 forms.held_cursor(f"text-{label}-{storage}", fetch=max(1, 400_000 // width)),
             )
 
@@ -71,5 +53,4 @@ def bytea(rows: int) -> Iterator[Case]:
             "(SELECT substr(string_agg(sha512(int8send(id) || int4send(part)), ''),"
             f" 1, {width}) FROM generate_series(0, {width // 64}) part)"
         )
-        table = WideValues("bytea STORAGE external", value, width, rows * _BYTES_PER_ROW)
-        yield Case(table, workload)
+        yield Case(_values("bytea STORAGE external", value, width, rows), workload)
