@@ -5,10 +5,12 @@ OBJS = \
 	$(WIN32RES) \
 	sample.o \
 	stats.o \
-	tempcompress.o
+	tempcompress.o \
+	trial.o
 
 EXTENSION = tempcompress
-DATA = tempcompress--1.0.sql tempcompress--1.0--1.1.sql
+DATA = tempcompress--1.2.sql
+DATA += tempcompress--1.0.sql tempcompress--1.0--1.1.sql tempcompress--1.1--1.2.sql
 PGFILEDESC = "tempcompress - measure the compression of temporary files"
 
 REGRESS = tempcompress oldextversions

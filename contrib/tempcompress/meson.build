@@ -4,6 +4,7 @@ tempcompress_sources = files(
   'sample.c',
   'stats.c',
   'tempcompress.c',
+  'trial.c',
 )
 
 if host_system == 'windows'
@@ -21,6 +22,8 @@ contrib_targets += tempcompress
 install_data(
   'tempcompress--1.0--1.1.sql',
   'tempcompress--1.0.sql',
+  'tempcompress--1.1--1.2.sql',
+  'tempcompress--1.2.sql',
   'tempcompress.control',
   kwargs: contrib_data_args,
 )

@@ -27,7 +27,6 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/plancache.h"
-#include "utils/resowner.h"
 #include "utils/typcache.h"
 
 #define MAX_SAMPLE_BYTES	((size_t) MAX_SAMPLE_FRAMES * COMPRESS_BLCKSZ)
@@ -193,11 +192,13 @@ sample_do_nothing(DestReceiver *self)
 }
 
 static void
-execute_select(const char *query, int64 max_rows, DestReceiver *dest)
+execute_select(const char *query, void *options)
 {
-	SPIExecuteOptions options = {.tcount = max_rows,.dest = dest};
 	SPIPlanPtr	plan;
 	int			result;
+
+	/* Even a SELECT can change things, through the functions that it calls. */
+	XactReadOnly = true;
 
 	SPI_connect();
 
@@ -211,46 +212,12 @@ execute_select(const char *query, int64 max_rows, DestReceiver *dest)
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("query must be a single SELECT, VALUES or TABLE command that returns rows"));
 
-	result = SPI_execute_plan_extended(plan, &options);
+	result = SPI_execute_plan_extended(plan, options);
 	if (result < 0)
 		elog(ERROR, "SPI_execute_plan_extended failed: %s",
 			 SPI_result_code_string(result));
 
 	SPI_finish();
-}
-
-/*
- * Even a SELECT can change things, through the functions that it calls.  So
- * run it in a subtransaction that is read-only, and roll that back.
- */
-static void
-execute_read_only(const char *query, int64 max_rows, DestReceiver *dest)
-{
-	MemoryContext oldcontext = CurrentMemoryContext;
-	ResourceOwner oldowner = CurrentResourceOwner;
-	ErrorData  *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	XactReadOnly = true;
-
-	PG_TRY();
-	{
-		execute_select(query, max_rows, dest);
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(oldcontext);
-		error = CopyErrorData();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-
-	RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(oldcontext);
-	CurrentResourceOwner = oldowner;
-
-	if (error != NULL)
-		ReThrowError(error);
 }
 
 /*
@@ -274,6 +241,8 @@ sample_query(SpillSample *sample, const char *query, int hash_batches,
 		.interval = 1,
 		.hashed = hash_batches > 0,
 	};
+	SPIExecuteOptions options = {.tcount = max_rows,.dest = &receiver.pub};
+	ErrorData  *error;
 
 	sample->total_bytes = 0;
 	sample->data = palloc(MAX_SAMPLE_BYTES);
@@ -284,7 +253,9 @@ sample_query(SpillSample *sample, const char *query, int hash_batches,
 	receiver.row_context = AllocSetContextCreate(CurrentMemoryContext,
 												 "tempcompress row",
 												 ALLOCSET_DEFAULT_SIZES);
-	execute_read_only(query, max_rows, &receiver.pub);
+	error = run_and_roll_back(execute_select, query, &options);
+	if (error != NULL)
+		ReThrowError(error);
 	MemoryContextDelete(receiver.row_context);
 
 	/* If no frame was filled, make do with part of one. */

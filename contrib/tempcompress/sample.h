@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * sample.h
- *	  Sampling what a query's rows would put in a temporary file.
+ *	  Running a query to see what it would put in temporary files.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -26,7 +26,13 @@ typedef struct SpillSample
 	size_t		len;
 } SpillSample;
 
+/* sample.c */
 extern void sample_query(SpillSample *sample, const char *query, int hash_batches,
 						 int64 max_rows);
+
+/* trial.c */
+extern void check_may_compress(void);
+extern ErrorData *run_and_roll_back(void (*run) (const char *sql, void *arg),
+									const char *sql, void *arg);
 
 #endif							/* TEMPCOMPRESS_SAMPLE_H */

@@ -126,8 +126,8 @@ return_usage(FunctionCallInfo fcinfo, const TempCompressUsage *usage)
 	for (int method = 0; method < NUM_TEMP_METHODS; method++)
 	{
 		const TempCompressCounts *counts = &usage->methods[method];
-		Datum		values[7];
-		bool		nulls[7] = {0};
+		Datum		values[8];
+		bool		nulls[8] = {0};
 
 		values[0] = CStringGetTextDatum(tempcompress_method_name(method));
 		values[1] = Int64GetDatum(counts->frames_written);
@@ -136,7 +136,9 @@ return_usage(FunctionCallInfo fcinfo, const TempCompressUsage *usage)
 		values[4] = Int64GetDatum(counts->frames_read);
 		values[5] = Float8GetDatum(INSTR_TIME_GET_MILLISEC(counts->encode_time));
 		values[6] = Float8GetDatum(INSTR_TIME_GET_MILLISEC(counts->decode_time));
+		values[7] = Int64GetDatum(counts->taken_back_bytes);
 
+		/* Before version 1.2, the descriptor leaves out the last column. */
 		tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values, nulls);
 	}
 }

@@ -64,7 +64,7 @@ try_method(const SpillSample *sample, TempCompression method, char *frame,
 {
 	SampleTrial trial = {0};
 	TempCompressFrameId id = {0};
-	TempCompressEncoder encoder = {0};
+	TempCompressEncoder *encoder = tempcompress_encoder_create(CurrentMemoryContext, method);
 	instr_time	mark;
 
 	INSTR_TIME_SET_CURRENT(mark);
@@ -77,7 +77,7 @@ try_method(const SpillSample *sample, TempCompression method, char *frame,
 
 		CHECK_FOR_INTERRUPTS();
 
-		stored_len = tempcompress_encode(&encoder, method, sample->data + pos, len, frame);
+		stored_len = tempcompress_encode(encoder, sample->data + pos, len, frame);
 		if (stored_len == 0)
 			stored_len = tempcompress_frame_raw(sample->data + pos, len, frame);
 		tempcompress_frame_seal(frame, id);
@@ -89,6 +89,7 @@ try_method(const SpillSample *sample, TempCompression method, char *frame,
 		if (problem != NULL)
 			elog(ERROR, "could not decode sampled frame: %s", problem);
 	}
+	pfree(encoder);
 
 	return trial;
 }
@@ -122,8 +123,14 @@ tempcompress_estimate(PG_FUNCTION_ARGS)
 	ReturnSetInfo *rsinfo = (ReturnSetInfo *) fcinfo->resultinfo;
 	char	   *query = text_to_cstring(PG_GETARG_TEXT_PP(0));
 	int			hash_batches = PG_GETARG_INT32(1);
-	int64		max_rows = PG_NARGS() > 2 ? PG_GETARG_INT64(2) : PG_INT64_MAX;
+	int64		max_rows = PG_NARGS() > 2 ? PG_GETARG_INT64(2) : PG_INT64_MAX;	/* before 1.2 */
 	SpillSample sample;
+
+	/*
+	 * Even rows that the caller may read can hold bytes that it may not.  A
+	 * composite value keeps those of its dropped columns, for one.
+	 */
+	check_may_compress();
 
 	if (hash_batches < 0)
 		ereport(ERROR,

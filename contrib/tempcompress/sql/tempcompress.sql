@@ -68,6 +68,9 @@ SELECT DISTINCT a.raw_bytes = b.raw_bytes AND a.ratio = b.ratio AS same_as_limit
 FROM tempcompress_estimate('SELECT t, 1 / (id - 5001) FROM items', 4, max_rows => 5000) a
 	JOIN tempcompress_estimate('SELECT t, 1 / (id - 5001) FROM items LIMIT 5000', 4) b
 	USING (method);
+SELECT DISTINCT raw_bytes = (SELECT max(raw_bytes) FROM tempcompress_estimate('TABLE items LIMIT 9'))
+	AS limit_alone
+FROM tempcompress_estimate('TABLE items', max_rows => 9);
 
 -- The query can change nothing, and has the caller's privileges.
 CREATE FUNCTION empty_items() RETURNS void LANGUAGE sql AS 'DELETE FROM items';
@@ -80,15 +83,68 @@ SELECT tempcompress_estimate('WITH d AS (DELETE FROM items) SELECT 1');
 SELECT tempcompress_estimate('SELECT empty_items()');
 SELECT tempcompress_estimate($$SELECT set_config('transaction_read_only', 'off', true)$$);
 CREATE ROLE regress_tempcompress;
+GRANT SET ON PARAMETER temp_file_compression TO regress_tempcompress;
 SET ROLE regress_tempcompress;
 SELECT tempcompress_estimate('TABLE items');
+SELECT tempcompress_trial('TABLE items');
+SELECT count(*) > 0 AS allowed FROM tempcompress_estimate('SELECT 1');
 RESET ROLE;
+REVOKE SET ON PARAMETER temp_file_compression FROM regress_tempcompress;
+
+-- A right guess at a secret compresses better than a wrong one, be the secret
+-- behind a function or in a dropped column.
+CREATE TABLE vault AS SELECT encode(sha256('x'), 'hex') AS token;
+CREATE FUNCTION attempts(guess text) RETURNS int8 LANGUAGE sql SECURITY DEFINER AS $$
+	WITH w AS MATERIALIZED (SELECT token || guess AS line FROM vault, generate_series(1, 20000))
+	SELECT count(line) FROM w $$;
+CREATE TABLE shown AS SELECT 1 AS id, token FROM vault;
+ALTER TABLE shown DROP token;
+GRANT SELECT ON shown TO regress_tempcompress;
+\set guess 'SELECT s, encode(sha256(%L), ''hex'') FROM shown s'
+SELECT bool_and(r.ratio < w.ratio) AS dropped_column_tells
+FROM tempcompress_estimate(format(:'guess', 'x')) r
+	JOIN tempcompress_estimate(format(:'guess', 'y')) w USING (method);
+
+-- So there is no way to compress without the privilege.
+SET ROLE regress_tempcompress;
+SET temp_file_compression = :any_method;
+SELECT tempcompress_estimate(format(:'guess', 'x'));
+SELECT tempcompress_trial($$SELECT attempts('x')$$);
+SELECT sum(raw_bytes) AS counted FROM tempcompress_stats() \gset
+SELECT attempts(encode(sha256('x'), 'hex'));
+SELECT sum(raw_bytes) - :counted AS compressed FROM tempcompress_stats();
+RESET ROLE;
+DROP TABLE shown;
 DROP ROLE regress_tempcompress;
 
 SELECT tempcompress_estimate('TABLE items', -1);
 SELECT tempcompress_estimate('TABLE items', 0, 0);
 SELECT tempcompress_estimate('SELECT', 4);
 SELECT tempcompress_estimate('SELECT point(1, 2)', 4);
+
+-- A trial shows real spills, and changes neither data nor settings.
+CREATE TABLE copied (LIKE items);
+\set statement 'INSERT INTO copied SELECT * FROM items WHERE id > 150000 ORDER BY t'
+CREATE TEMP TABLE trial AS SELECT * FROM tempcompress_trial(:'statement');
+SELECT written_bytes AS plain_bytes FROM trial WHERE setting = 'none' \gset
+SELECT array_agg(setting ORDER BY setting) = (SELECT array_agg(v ORDER BY v)
+		FROM pg_settings, unnest(enumvals) v WHERE name = 'temp_file_compression') AS all_values,
+	:plain_bytes > 90000 * 70 AS spilled,
+	bool_and(written_bytes < :plain_bytes / 4) FILTER (WHERE setting IN ('lz4', 'zstd')) AS shrank,
+	bool_and(cpu_time > 0 AND elapsed_time > 0 AND error IS NULL) AS completed
+FROM trial;
+SELECT count(*), current_setting('temp_file_compression') FROM copied;
+SELECT tempcompress_trial('COMMIT');
+
+-- It goes on after running out of room, which makes "auto" take space back.
+SET temp_file_limit = '4MB';
+SELECT sum(taken_back_bytes) AS counted FROM tempcompress_stats() \gset
+TRUNCATE trial;
+INSERT INTO trial SELECT * FROM tempcompress_trial(:'statement');
+SELECT setting, taken_back_bytes > 0 AS took_back, error FROM trial WHERE setting IN ('none', 'auto');
+SELECT sum(taken_back_bytes) - :counted = (SELECT sum(taken_back_bytes) FROM trial) AS counted
+FROM tempcompress_stats();
+RESET temp_file_limit;
 
 -- The caller's transaction carries on as it was, after an error too.
 DO $$

@@ -32,7 +32,7 @@ my $fill = q(INSERT INTO items
 my $sort =
   'SELECT FROM (SELECT * FROM items ORDER BY -id) s WHERE s IS NULL;';
 my $columns = 'method, frames_written, raw_bytes, stored_bytes, frames_read,
-	compress_time, decompress_time';
+	compress_time, decompress_time, taken_back_bytes';
 
 $node->safe_psql('postgres', "CREATE EXTENSION tempcompress; $items $fill");
 
@@ -112,6 +112,14 @@ sub test_sessions
 			$sort"),
 		qr/^leader\ (\d+)\n .* pgsql_tmp(?!\1\.)\d/msx,
 		'a worker did the sort');
+
+	return unless check_pg_config('#define USE_(LZ4|ZSTD) 1');
+	check_session('sort under a limit', "SET temp_file_limit = '1MB'; $sort");
+	cmp_ok(
+		$node->safe_psql(
+			'postgres', stats_query('postgres', 'sum(taken_back_bytes)')),
+		'>', 0,
+		'space was taken back');
 	return;
 }
 

@@ -259,6 +259,69 @@ sub test_walsender
 	return;
 }
 
+# Subtransactions of one row each, of which every tenth is rolled back
+sub test_tiny_subtransactions
+{
+	my $method = shift;
+	my $name = "tiny subtransactions, $method";
+	my $client = start_spilling($method);
+	my $count = 3000;
+
+	$writer->query_safe(
+		qq{DO \$\$ BEGIN
+			FOR i IN 1..$count LOOP
+				BEGIN
+					INSERT INTO items VALUES (i, 'posted by the nightly job');
+					ASSERT i % 10 <> 0;
+				EXCEPTION WHEN assert_failure THEN
+				END;
+			END LOOP;
+		END \$\$});
+	catch_up();
+	is(scalar(my @files = spill_files()), 2, "$name: one file for all");
+	cmp_ok(sum0(map { -s } grep { /subxacts/ } @files),
+		'<', $count * 400, "$name: space");
+
+	# One that starts small and grows around its child, and one that is undone
+	$writer->query_safe('SAVEPOINT a;' . insert(1) . 'SAVEPOINT b;' . insert(1000)
+		  . 'RELEASE b;' . insert(1000) . 'SAVEPOINT c;');
+	catch_up();
+	@files = spill_files();
+	$writer->query_safe(insert(2000));
+	catch_up();
+	cmp_ok(scalar(() = spill_files()), '>', scalar @files, "$name: a large one has a file");
+	$writer->query_safe('ROLLBACK TO c');
+	catch_up();
+	is_deeply([ spill_files() ], \@files, "$name: its abort removes that");
+
+	$writer->query_safe('COMMIT');
+	catch_up();
+	is_deeply([ spill_files() ], [], "$name: files are removed");
+
+	sql('SELECT pg_terminate_backend(pid) FROM pg_stat_replication');
+	ok(finish($client) eq reference(), "$name: output");
+	return;
+}
+
+# A failure to clean up must not hide the error that called for it.
+sub test_failed_cleanup
+{
+	my $client = start_spilling($methods[0]);
+	my ($file) = spill_files();
+	my $log_offset = -s $node->logfile;
+
+	unlink($file) or die "could not unlink $file: $!";
+	mkdir($file) or die "could not create $file: $!";
+	$writer->query_safe('COMMIT');
+
+	finish($client);
+	like($client->{err}, qr/ERROR: .*could not open file/, 'failed cleanup: first error');
+	ok($node->log_contains(qr/LOG: .*could not remove file/, $log_offset),
+		'failed cleanup: second is logged');
+	rmdir($file) or die "could not remove $file: $!";
+	return;
+}
+
 # Damage is an error, and harms no later attempt.
 sub test_damage
 {
@@ -324,6 +387,7 @@ test_limit();
 
 test_walsender($_, 'none') foreach @methods;
 test_walsender('none', $methods[0]);
+test_tiny_subtransactions($_) foreach @methods;
 
 test_damage(
 	'flipped bit',
@@ -337,6 +401,7 @@ test_damage(
 	'lost file',
 	sub { unlink($_[0]) or die "could not unlink: $!" },
 	'could not open file');
+test_failed_cleanup();
 
 test_crash();
 

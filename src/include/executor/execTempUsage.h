@@ -3,8 +3,7 @@
  * execTempUsage.h
  *	  The compression of temporary files, for each plan node.
  *
- * Portions Copyright (c) 1996-2026, PostgreSQL Global Development Group
- * Portions Copyright (c) 1994, Regents of the University of California
+ * Copyright (c) 2026, PostgreSQL Global Development Group
  *
  * src/include/executor/execTempUsage.h
  *
@@ -13,29 +12,33 @@
 #ifndef EXECTEMPUSAGE_H
 #define EXECTEMPUSAGE_H
 
-#include "access/parallel.h"
-#include "executor/instrument.h"
 #include "nodes/execnodes.h"
 #include "storage/tempcompress.h"
 
 /* In place of a worker's number, the sum over all processes */
 #define TEMP_USAGE_TOTAL	(-1)
 
-/* Is there a reason to keep count for this query's nodes? */
-static inline bool
-ExecTempUsageWanted(EState *estate)
+extern const TempCompressUsage *ExecTempUsage(PlanState *node, int worker);
+extern void ExecTempUsageAdd(PlanState *node, int worker, const TempCompressUsage *usage);
+extern void ExecTempUsageCharge(PlanState *node, const TempCompressUsage *start);
+
+/*
+ * These two go around a node's work.  They run for every instrumented row, so
+ * a process that has never compressed anything does not copy its zeroes.
+ */
+static inline void
+ExecTempUsageStart(TempCompressUsage *start)
 {
-	return (estate->es_instrument & INSTRUMENT_BUFFERS) != 0 &&
-		temp_file_compression != TEMP_COMPRESSION_NONE;
+	start->changes = 0;
+	if (pgTempCompressUsage.changes != 0)
+		*start = pgTempCompressUsage;
 }
 
-extern void ExecTempUsageCharge(PlanState *node, const TempCompressUsage *start);
-extern const TempCompressUsage *ExecTempUsageGet(PlanState *node, int worker);
-
-extern void ExecTempUsageEstimate(EState *estate, ParallelContext *pcxt, int nnodes);
-extern void ExecTempUsageInitializeDSM(EState *estate, ParallelContext *pcxt,
-									   int nnodes);
-extern void ExecTempUsageReport(EState *estate, shm_toc *toc);
-extern void ExecTempUsageRetrieve(EState *estate, ParallelContext *pcxt);
+static inline void
+ExecTempUsageStop(PlanState *node, const TempCompressUsage *start)
+{
+	if (unlikely(pgTempCompressUsage.changes != start->changes))
+		ExecTempUsageCharge(node, start);
+}
 
 #endif							/* EXECTEMPUSAGE_H */

@@ -1,10 +1,9 @@
 /*-------------------------------------------------------------------------
  *
  * applyspool.h
- *	  The files in which apply workers keep streamed transactions.
+ *	  Compression of the files in which apply workers keep streamed transactions.
  *
- * Portions Copyright (c) 1996-2026, PostgreSQL Global Development Group
- * Portions Copyright (c) 1994, Regents of the University of California
+ * Copyright (c) 2026, PostgreSQL Global Development Group
  *
  * src/include/replication/applyspool.h
  *
@@ -15,10 +14,15 @@
 
 #include "storage/buffile.h"
 
-extern BufFile *ApplySpoolCreate(FileSet *fileset, const char *name);
-extern BufFile *ApplySpoolOpen(FileSet *fileset, const char *name, int mode);
-extern void ApplySpoolClose(BufFile *file);
-extern void ApplySpoolExport(const char *name);
-extern void ApplySpoolDelete(FileSet *fileset, const char *name);
+extern void ApplySpoolCreate(TransactionId xid);
+extern void ApplySpoolForget(TransactionId xid);
+extern TempCompressStream ApplySpoolExport(TransactionId xid);
+extern void ApplySpoolImport(TransactionId xid, TempCompressStream stream);
+
+extern void ApplySpoolBeginRead(TransactionId xid, BufFile *file);
+extern void ApplySpoolBeginWrite(TransactionId xid, BufFile *file);
+extern void ApplySpoolNoteSubxact(uint32 subidx);
+extern void ApplySpoolPrepareAbort(uint32 subidx);
+extern void ApplySpoolEndWrite(void);
 
 #endif							/* APPLYSPOOL_H */

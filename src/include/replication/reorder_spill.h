@@ -3,8 +3,7 @@
  * reorder_spill.h
  *	  Compressed files for the changes that reorderbuffer.c spills.
  *
- * Portions Copyright (c) 1996-2026, PostgreSQL Global Development Group
- * Portions Copyright (c) 1994, Regents of the University of California
+ * Copyright (c) 2026, PostgreSQL Global Development Group
  *
  * src/include/replication/reorder_spill.h
  *
@@ -13,15 +12,36 @@
 #ifndef REORDER_SPILL_H
 #define REORDER_SPILL_H
 
+#include "lib/ilist.h"
+#include "storage/tempcompress.h"
+
 /* The spilled changes of one transaction or subtransaction */
 typedef struct ReorderSpill ReorderSpill;
 
-extern ReorderSpill *ReorderSpillCreate(MemoryContext parent, TransactionId xid);
-extern void ReorderSpillBeginWrite(ReorderSpill *file, Size expected);
-extern void ReorderSpillWrite(ReorderSpill *file, const void *ptr, size_t size);
-extern void ReorderSpillEndWrite(ReorderSpill *file);
-extern bool ReorderSpillHasMore(ReorderSpill *file);
-extern void ReorderSpillRead(ReorderSpill *file, void *ptr, size_t size);
-extern void ReorderSpillDelete(ReorderSpill *file);
+/* All those of a reorder buffer.  It starts as zeroes. */
+typedef struct ReorderSpillSet
+{
+	dlist_head	members;
+	TempCompressSpillSet spills;
+} ReorderSpillSet;
+
+/* A file in the slot's directory.  It starts as zeroes. */
+typedef struct ReorderSpillFile
+{
+	TransactionId xid;
+	int			nsharers;		/* 0 if it has the changes of "xid" itself */
+	int64		size;
+} ReorderSpillFile;
+
+extern ReorderSpill *ReorderSpillCreate(ReorderSpillSet *set, MemoryContext context,
+										TransactionId xid);
+extern void ReorderSpillShare(ReorderSpill *spill, ReorderSpillFile *shared,
+							  TransactionId top_xid);
+extern void ReorderSpillWrite(ReorderSpill *spill, const void *ptr, size_t size);
+extern void ReorderSpillFlush(ReorderSpill *spill);
+extern bool ReorderSpillHasMore(ReorderSpill *spill);
+extern void ReorderSpillRead(ReorderSpill *spill, void *ptr, size_t size);
+extern void ReorderSpillDelete(ReorderSpillSet *set, ReorderSpill *spill);
+extern void ReorderSpillRemoveFiles(ReorderSpillSet *set);
 
 #endif							/* REORDER_SPILL_H */

@@ -5,8 +5,7 @@
  *
  * See src/backend/storage/tempcompress/README.
  *
- * Portions Copyright (c) 1996-2026, PostgreSQL Global Development Group
- * Portions Copyright (c) 1994, Regents of the University of California
+ * Copyright (c) 2026, PostgreSQL Global Development Group
  *
  * src/include/storage/tempcompress.h
  *
@@ -15,12 +14,11 @@
 #ifndef TEMPCOMPRESS_H
 #define TEMPCOMPRESS_H
 
-#include "portability/instr_time.h"
+#include "executor/instrument.h"
 
 /*
- * The size of a frame, memory permitting.  Smaller frames compress worse and
- * take more system calls; larger ones gain little, and every file that is
- * being written needs a buffer of this size.
+ * The most data in a frame.  Less compresses worse and takes more system calls;
+ * more gains little, and each file that is being written buffers this much.
  */
 #ifndef COMPRESS_BLCKSZ
 #define COMPRESS_BLCKSZ		(4 * BLCKSZ)
@@ -37,28 +35,63 @@ typedef enum TempCompression
 /* The number of methods that a frame can have */
 #define NUM_TEMP_METHODS	(TEMP_COMPRESSION_ZSTD + 1)
 
-/*
- * The work done on frames of one method.  A frame that did not shrink counts
- * as TEMP_COMPRESSION_NONE.  Times are kept only if track_io_timing is on.
- */
-typedef struct TempCompressCounts
+/* Where a frame begins or ends */
+typedef struct TempCompressMark
 {
-	int64		frames_written;
-	int64		raw_bytes;		/* the data in those frames */
-	int64		stored_bytes;	/* their size, with headers */
-	int64		frames_read;
-	instr_time	encode_time;
-	instr_time	decode_time;
-} TempCompressCounts;
+	int64		pos;			/* counting bytes of data */
+	int64		offset;			/* counting stored bytes */
+} TempCompressMark;
 
-typedef struct TempCompressUsage
+/* A sequence of frames.  It starts as zeroes, and has no pointers. */
+typedef struct TempCompressStream
 {
-	int64		frames;			/* written or read, so changes with the rest */
-	TempCompressCounts methods[NUM_TEMP_METHODS];
-} TempCompressUsage;
+	uint64		id;
+	TempCompressMark end;
 
-/* The files or tapes of one operation */
+	/* For taking space back; see takeback.c */
+	TempCompressMark settled;	/* the frames up to here cannot shrink */
+	int64		loose;			/* stored bytes after that, which may */
+	int64		gap;			/* unused bytes in the storage in between */
+	uint32		moves;			/* changes whenever marks become invalid */
+} TempCompressStream;
+
+/* A reader takes the header of the next frame along, and later reads it again. */
+#define TEMPCOMPRESS_LOOKAHEAD	12
+
+/* How the owner of a stream keeps its stored bytes.  Failures are ERRORs. */
+typedef struct TempCompressStorage
+{
+	/* Returns less than "len" only if the rest is missing. */
+	size_t		(*read) (void *owner, char *dst, size_t len, int64 offset);
+	void		(*write) (void *owner, const char *src, size_t len, int64 offset);
+
+	/* Returns the file that holds *offset, and changes that to the file's. */
+	const char *(*locate) (void *owner, int64 *offset);
+
+	/* Optional: the last write added this much data, before compression. */
+	void		(*count) (void *owner, int64 raw_bytes);
+
+	bool		unmanaged;		/* not in a temporary tablespace? */
+} TempCompressStorage;
+
+/* The streams of one operation */
 typedef struct TempCompressSpill TempCompressSpill;
+
+/* The spills of an operation that outlasts changes of the setting */
+typedef struct TempCompressSpillSet
+{
+	TempCompressSpill *spills[TEMP_COMPRESSION_AUTO + 1];	/* by method */
+	int			nstreams[TEMP_COMPRESSION_AUTO + 1];
+} TempCompressSpillSet;
+
+typedef struct TempCompressWriter TempCompressWriter;
+typedef struct TempCompressReader TempCompressReader;
+
+/* A file that can be made smaller */
+typedef struct TempCompressHolder TempCompressHolder;
+
+/* Does that, or returns false if it had to stop for an interrupt. */
+typedef bool (*TempCompressShrinker) (void *owner);
 
 /* GUC parameter */
 extern PGDLLIMPORT int temp_file_compression;
@@ -66,7 +99,7 @@ extern PGDLLIMPORT int temp_file_compression;
 /* Like pgBufferUsage, this is never reset. */
 extern PGDLLIMPORT TempCompressUsage pgTempCompressUsage;
 
-/* Hook for each frame that this process itself writes or reads */
+/* Hook for the frames that this process itself writes or reads */
 typedef void (*TempCompressUsage_hook_type) (const TempCompressUsage *usage);
 extern PGDLLIMPORT TempCompressUsage_hook_type TempCompressUsage_hook;
 
@@ -75,21 +108,75 @@ extern bool tempcompress_method_supported(TempCompression method);
 extern const char *tempcompress_method_name(TempCompression method);
 
 /* spill.c */
-extern TempCompressSpill *tempcompress_spill_create(MemoryContext parent);
-extern TempCompressSpill *tempcompress_spill_find(MemoryContext parent);
-extern TempCompressSpill *tempcompress_spill_share(MemoryContext parent);
-extern void tempcompress_spill_unpin(TempCompressSpill *spill);
-extern void tempcompress_spill_pause(TempCompressSpill *spill);
-extern void tempcompress_spill_relearn(TempCompressSpill *spill);
-
-/* memory.c */
+extern TempCompressSpill *tempcompress_spill_create(MemoryContext parent,
+													TempCompression method);
+extern void tempcompress_spill_free(TempCompressSpill *spill);
 extern void tempcompress_spill_allow_memory(TempCompressSpill *spill, Size size);
+extern Size tempcompress_spill_peak_memory(TempCompressSpill *spill);
+extern void tempcompress_spill_relearn(TempCompressSpill *spill);
+extern bool tempcompress_memory_is_scarce(void);
+extern TempCompressSpill *tempcompress_spill_acquire(TempCompressSpillSet *set,
+													 MemoryContext parent);
+extern void tempcompress_spill_release(TempCompressSpillSet *set, TempCompressSpill *spill);
+
+/* writer.c */
+extern TempCompressWriter *tempcompress_writer_create(TempCompressSpill *spill,
+													  TempCompressStream *stream,
+													  const TempCompressStorage *storage,
+													  void *owner, Size share);
+extern void tempcompress_write(TempCompressWriter *writer, const void *ptr, size_t size);
+extern void tempcompress_write_frame(TempCompressWriter *writer, const void *ptr,
+									 size_t size);
+extern size_t tempcompress_writer_peek(TempCompressWriter *writer, int64 pos,
+									   void *ptr, size_t size);
+extern void tempcompress_writer_drain(TempCompressWriter *writer, int64 offset);
+extern void tempcompress_writer_flush(TempCompressWriter *writer);
+extern void tempcompress_writer_free(TempCompressWriter *writer);
+extern void tempcompress_writers_pause(TempCompressSpill *spill);
+
+/* reader.c */
+extern TempCompressReader *tempcompress_reader_create(MemoryContext context,
+													  const TempCompressStream *stream,
+													  const TempCompressStorage *storage,
+													  void *owner);
+extern void tempcompress_reader_use_cache(TempCompressReader *reader,
+										  TempCompressSpill *spill, Size share,
+										  bool seeks);
+extern size_t tempcompress_read(TempCompressReader *reader, int64 pos, void *ptr,
+								size_t size);
+extern TempCompressMark tempcompress_reader_ahead(TempCompressReader *reader);
+extern void tempcompress_reader_hint(TempCompressReader *reader, TempCompressMark mark);
+extern TempCompressMark tempcompress_reader_locate(TempCompressReader *reader, int64 pos,
+												   TempCompressMark *next);
+extern void tempcompress_reader_forget(TempCompressReader *reader, int64 pos);
+extern void tempcompress_reader_watch_room(TempCompressReader *reader,
+										   TempCompressSpill *spill);
+extern void tempcompress_reader_free(TempCompressReader *reader);
 
 /* usage.c */
-extern void tempcompress_usage_add(TempCompressUsage *dst,
-								   const TempCompressUsage *add);
+extern void tempcompress_usage_add(TempCompressUsage *dst, const TempCompressUsage *add);
 extern void tempcompress_usage_accum_diff(TempCompressUsage *dst,
 										  const TempCompressUsage *add,
 										  const TempCompressUsage *sub);
+
+/* device.c */
+extern void tempcompress_device_init(void);
+extern void tempcompress_stream_discard(TempCompressSpill *spill,
+										const TempCompressStream *stream);
+
+/* room.c */
+extern TempCompressHolder *tempcompress_holder_create(TempCompressSpill *spill, int file,
+													  TempCompressShrinker shrink,
+													  void *owner);
+extern void tempcompress_holder_offer(TempCompressHolder *holder);
+extern void tempcompress_holder_free(TempCompressHolder *holder);
+extern void tempcompress_spill_set_shared(TempCompressSpill *spill);
+extern void tempcompress_prepare_for_idle(void);
+
+/* takeback.c */
+extern bool tempcompress_take_back(TempCompressSpill *spill, TempCompressStream *stream,
+								   const TempCompressStorage *storage, void *owner);
+extern int64 tempcompress_stream_cut(TempCompressSpill *spill, TempCompressStream *stream,
+									 TempCompressMark mark);
 
 #endif							/* TEMPCOMPRESS_H */

@@ -1,23 +1,18 @@
 /*-------------------------------------------------------------------------
  *
  * applyspool.c
- *	  The files in which apply workers keep streamed transactions.
+ *	  Compression of the files in which apply workers keep streamed transactions.
  *
- * A transaction's changes file is opened and closed for every stream segment,
- * and for every subtransaction that aborts.  If it is not compressed, these
- * functions do just what their counterparts in buffile.c do.
+ * worker.c opens a transaction's changes file for every stream segment, for every
+ * subtransaction that aborts, and to apply it.  If the file is compressed, we keep
+ * its TempCompressStream in between.  Otherwise these functions do nothing.
  *
- * A compressed file is only suspended in between, and we keep its BufFile.
- * That way its last frame goes on filling up, however small the segments are,
- * and truncating it needs no search from the start.
- *
- * A parallel apply worker cannot go by its own temp_file_compression, which may
- * differ from what the leader's was.  It tells a compressed file by its name.
+ * An abort truncates the file where the subtransaction began.  So as not to search
+ * for that frame, we note where it is when the subtransaction is first seen.
  *
  * Any error ends an apply worker, so we need not clean up after one.
  *
- * Portions Copyright (c) 1996-2026, PostgreSQL Global Development Group
- * Portions Copyright (c) 1994, Regents of the University of California
+ * Copyright (c) 2026, PostgreSQL Global Development Group
  *
  * IDENTIFICATION
  *	  src/backend/replication/logical/applyspool.c
@@ -27,158 +22,226 @@
 
 #include "postgres.h"
 
-#include <fcntl.h>
-
-#include "access/xact.h"
 #include "nodes/pg_list.h"
 #include "replication/applyspool.h"
 #include "replication/worker_internal.h"
-#include "storage/tempcompress_internal.h"
 
-/* A compressed file that this process has created */
+/* The frame in which some subtransactions begin */
+typedef struct ApplySpoolMark
+{
+	uint32		subidx;			/* of the first, in worker.c's array */
+	TempCompressMark frame;
+} ApplySpoolMark;
+
+/* A compressed changes file */
 typedef struct ApplySpool
 {
-	BufFile    *file;
-	char		name[FLEXIBLE_ARRAY_MEMBER];	/* as our callers know it */
+	TransactionId xid;
+	TempCompressSpill *spill;	/* NULL if it is another process's */
+	TempCompressStream stream;	/* as of the last ApplySpoolEndWrite() */
+	List	   *marks;			/* ApplySpoolMarks, in order */
+	uint32		marks_moves;	/* the stream's "moves" when they were made */
 } ApplySpool;
 
 /* There is at most one for each transaction in progress on the publisher. */
 static List *spools = NIL;
+static TempCompressSpillSet spills;
 
-static void
-compressed_name(char *path, const char *name)
-{
-	snprintf(path, MAXPGPATH, "compressed-%s", name);
-}
+/* The one that is being written, if any */
+static ApplySpool *open_spool = NULL;
+static BufFile *open_file = NULL;
 
 static ApplySpool *
-find_spool(const char *name)
+spool_find(TransactionId xid)
 {
 	foreach_ptr(ApplySpool, spool, spools)
 	{
-		if (strcmp(spool->name, name) == 0)
+		if (spool->xid == xid)
 			return spool;
 	}
 
 	return NULL;
 }
 
-/*
- * Create a file, and compress it if temp_file_compression says so.  Later
- * changes to the setting do not affect the file.
- */
-BufFile *
-ApplySpoolCreate(FileSet *fileset, const char *name)
+static ApplySpool *
+spool_add(TransactionId xid)
 {
-	char		path[MAXPGPATH];
-	ApplySpool *spool;
-	MemoryContext oldcontext;
+	MemoryContext oldcontext = MemoryContextSwitchTo(ApplyContext);
+	ApplySpool *spool = palloc0_object(ApplySpool);
 
-	/* As in buffile.c, the new file replaces any of the same name. */
-	if (find_spool(name) != NULL)
-		ApplySpoolDelete(fileset, name);
-
-	if (temp_file_compression == TEMP_COMPRESSION_NONE)
-		return BufFileCreateFileSet(fileset, name);
-
-	oldcontext = MemoryContextSwitchTo(ApplyContext);
-	spool = palloc(offsetof(ApplySpool, name) + strlen(name) + 1);
-	strcpy(spool->name, name);
-	compressed_name(path, name);
-
-	spool->file = BufFileCreateCompressedFileSet(fileset, path, temp_file_compression,
-												 COMPRESS_BLCKSZ - TEMPCOMPRESS_RAW_HEADER);
-
+	spool->xid = xid;
 	spools = lappend(spools, spool);
 	MemoryContextSwitchTo(oldcontext);
 
-	return spool->file;
+	return spool;
 }
 
 /*
- * Open a file, positioned at its start.  If it was created by another process,
- * that must have exported it, and the mode must be O_RDONLY.
+ * Decide whether a transaction's new file is compressed.  Later changes to
+ * temp_file_compression do not affect it.
  */
-BufFile *
-ApplySpoolOpen(FileSet *fileset, const char *name, int mode)
+void
+ApplySpoolCreate(TransactionId xid)
 {
-	ApplySpool *spool = find_spool(name);
+	/* As in buffile.c, the new file replaces any of the same name. */
+	ApplySpoolForget(xid);
+
+	if (temp_file_compression != TEMP_COMPRESSION_NONE)
+		spool_add(xid)->spill = tempcompress_spill_acquire(&spills, ApplyContext);
+}
+
+/*
+ * Call this when a transaction's file is no longer needed.
+ */
+void
+ApplySpoolForget(TransactionId xid)
+{
+	ApplySpool *spool = spool_find(xid);
+
+	if (spool == NULL)
+		return;
+
+	Assert(spool != open_spool);
+	if (spool->spill != NULL)
+	{
+		tempcompress_stream_discard(spool->spill, &spool->stream);
+		tempcompress_spill_release(&spills, spool->spill);
+	}
+	spools = list_delete_ptr(spools, spool);
+	list_free_deep(spool->marks);
+	pfree(spool);
+}
+
+/*
+ * Return what another process needs to read a transaction's closed file.  That
+ * is all zeroes if the file is not compressed.
+ */
+TempCompressStream
+ApplySpoolExport(TransactionId xid)
+{
+	ApplySpool *spool = spool_find(xid);
+
+	Assert(spool == NULL || spool != open_spool);
+
+	return spool ? spool->stream : (TempCompressStream)
+	{
+		0
+	};
+}
+
+/*
+ * Take over the result of that, until ApplySpoolForget().
+ */
+void
+ApplySpoolImport(TransactionId xid, TempCompressStream stream)
+{
+	if (stream.id != 0)
+		spool_add(xid)->stream = stream;
+}
+
+/*
+ * Call this on a transaction's file that has just been opened for reading.
+ */
+void
+ApplySpoolBeginRead(TransactionId xid, BufFile *file)
+{
+	ApplySpool *spool = spool_find(xid);
 
 	if (spool != NULL)
-	{
-		BufFileResumeFileSet(spool->file);
-		return spool->file;
-	}
-
-	if (am_parallel_apply_worker())
-	{
-		char		path[MAXPGPATH];
-		BufFile    *probe;
-
-		compressed_name(path, name);
-		probe = BufFileOpenFileSet(fileset, path, O_RDONLY, true);
-		if (probe != NULL)
-		{
-			BufFileClose(probe);
-			return BufFileOpenCompressedFileSet(fileset, path);
-		}
-	}
-
-	return BufFileOpenFileSet(fileset, name, mode, false);
+		BufFileSetStream(file, spool->stream);
 }
 
 /*
- * Close a file.  This must be done before the end of the local transaction.
+ * Likewise for appending or truncating, which is done to one file at a time.
  */
 void
-ApplySpoolClose(BufFile *file)
+ApplySpoolBeginWrite(TransactionId xid, BufFile *file)
 {
-	foreach_ptr(ApplySpool, spool, spools)
-	{
-		if (spool->file == file)
-		{
-			BufFileSuspendFileSet(file);
-			return;
-		}
-	}
+	Assert(open_spool == NULL);
 
-	BufFileClose(file);
-}
-
-/*
- * Complete a closed file, so that a parallel apply worker can open it.  Must be
- * called outside a transaction.
- */
-void
-ApplySpoolExport(const char *name)
-{
-	ApplySpool *spool = find_spool(name);
-
-	if (spool == NULL)
+	open_spool = spool_find(xid);
+	if (open_spool == NULL)
 		return;
 
-	StartTransactionCommand();
-	BufFileResumeFileSet(spool->file);
-	BufFileExportFileSet(spool->file);
-	BufFileSuspendFileSet(spool->file);
-	CommitTransactionCommand();
+	open_file = file;
+	BufFileSetStream(file, open_spool->stream);
+	BufFileCompress(file, open_spool->spill, BLCKSZ);
+	BufFileSeek(file, 0, 0, SEEK_END);
 }
 
 /*
- * Delete a closed file that this process has created.
+ * Return the last of the open file's marks, or NULL.  If frames have been moved
+ * to take space back, the marks are of no use.
  */
-void
-ApplySpoolDelete(FileSet *fileset, const char *name)
+static ApplySpoolMark *
+spool_last_mark(void)
 {
-	ApplySpool *spool = find_spool(name);
+	uint32		moves = BufFileGetStream(open_file)->moves;
 
-	if (spool == NULL)
+	if (open_spool->marks_moves != moves)
 	{
-		BufFileDeleteFileSet(fileset, name, false);
-		return;
+		list_free_deep(open_spool->marks);
+		open_spool->marks = NIL;
+		open_spool->marks_moves = moves;
 	}
 
-	BufFileDeleteSuspended(spool->file);
-	spools = list_delete_ptr(spools, spool);
-	pfree(spool);
+	return open_spool->marks ? llast(open_spool->marks) : NULL;
+}
+
+/*
+ * Announce that a subtransaction begins at the end of the open file.
+ */
+void
+ApplySpoolNoteSubxact(uint32 subidx)
+{
+	ApplySpoolMark *mark;
+	TempCompressMark end;
+
+	if (open_spool == NULL)
+		return;
+
+	mark = spool_last_mark();
+	end = BufFileGetStream(open_file)->end;
+	if (mark == NULL || mark->frame.pos < end.pos)
+	{
+		MemoryContext oldcontext = MemoryContextSwitchTo(ApplyContext);
+
+		mark = palloc_object(ApplySpoolMark);
+		mark->subidx = subidx;
+		mark->frame = end;
+		open_spool->marks = lappend(open_spool->marks, mark);
+		MemoryContextSwitchTo(oldcontext);
+	}
+}
+
+/*
+ * Announce that the open file is about to be truncated where a subtransaction
+ * begins.
+ */
+void
+ApplySpoolPrepareAbort(uint32 subidx)
+{
+	ApplySpoolMark *mark;
+
+	while (open_spool != NULL && (mark = spool_last_mark()) != NULL)
+	{
+		if (mark->subidx <= subidx)
+			tempcompress_reader_hint(BufFileGetReader(open_file), mark->frame);
+		if (mark->subidx < subidx)
+			break;
+
+		open_spool->marks = list_delete_last(open_spool->marks);
+		pfree(mark);
+	}
+}
+
+/*
+ * Call this before closing a file that may have been opened for writing.
+ */
+void
+ApplySpoolEndWrite(void)
+{
+	if (open_spool != NULL)
+		open_spool->stream = BufFileFinishStream(open_file);
+	open_spool = NULL;
 }

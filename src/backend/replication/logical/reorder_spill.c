@@ -3,21 +3,22 @@
  * reorder_spill.c
  *	  Compressed files for the changes that reorderbuffer.c spills.
  *
- * A transaction's changes are appended in any number of rounds, and then read
- * once.  They make up one stream (see storage/tempcompress), which is stored in
- * the slot's directory, in parts of 1GB.  Like the names of the uncompressed
- * files, ours begin with "xid", and that is all it takes to have them removed
- * after a crash.
+ * The changes of a transaction or subtransaction are appended in any number of
+ * rounds, and then read once.  They make up one stream (see storage/tempcompress).
+ * There can be very many of these, so between rounds we keep no buffer and no
+ * descriptor, only the TempCompressStream.  That is also enough to notice a file
+ * that has been lost or shortened.
  *
- * There can be a file for each of very many subtransactions, so between rounds
- * we keep only the stream's identity and size.  That is enough to notice if a
- * part has been lost or shortened.
+ * A file takes at least a block, and a loop with an exception handler makes a
+ * subtransaction for each row.  So the "head" of a subtransaction's stream is
+ * stored in a file that it shares with its siblings, and only what does not fit
+ * there gets a file of its own.  An abort gives that back at once; the shared file
+ * goes with the last of its subtransactions.
  *
- * For the same reason, no descriptor stays open from one call to the next.
- * Reads and writes are large enough for that not to matter.
+ * Files are kept in the slot's directory, in parts of 1GB.  Their names begin with
+ * "xid", which is all it takes to have them removed after a crash.
  *
- * Portions Copyright (c) 1996-2026, PostgreSQL Global Development Group
- * Portions Copyright (c) 1994, Regents of the University of California
+ * Copyright (c) 2026, PostgreSQL Global Development Group
  *
  * IDENTIFICATION
  *	  src/backend/replication/logical/reorder_spill.c
@@ -33,306 +34,316 @@
 #include "replication/reorder_spill.h"
 #include "replication/slot.h"
 #include "storage/fd.h"
-#include "storage/tempcompress_internal.h"
 #include "utils/wait_event.h"
 
 #define PART_SIZE		((int64) 1024 * 1024 * 1024)
 
-/* A file takes a block of the file system, so up to here nothing can be saved. */
-#define MIN_COMPRESSED_SIZE		4096
-
-/* A stream, for the length of a round or of the reading */
-typedef struct ReorderSpillCursor
-{
-	TempCompressStream stream;	/* must be first */
-	TransactionId xid;
-	int			fd;				/* or -1 */
-	int			part;			/* the one that is open */
-	char		path[sizeof(PG_REPLSLOT_DIR) + NAMEDATALEN + 64];
-} ReorderSpillCursor;
+/* The most stored bytes in a head, and so the most that an abort leaves behind */
+#define MAX_HEAD_SIZE	8192
 
 struct ReorderSpill
 {
-	TransactionId xid;
-	TempCompression method;
-	TempCompressSpill *spill;	/* pinned; its context holds this */
-	ReorderSpillCursor *cursor; /* or NULL */
+	dlist_node	node;			/* in its set */
+	TempCompressSpill *compression;
+	TempCompressStream stream;
+	TempCompressWriter *writer; /* during a round, else NULL */
+	TempCompressReader *reader; /* while it is being read, else NULL */
+	int64		read_pos;
 
-	/* The stream, as of the end of the last round */
-	uint64		id;
-	int64		size;
-	int64		stored_size;
-
-	int64		unread;
+	ReorderSpillFile *shared;	/* NULL if it cannot have a head */
+	int64		head_offset;	/* in that file */
+	int64		head_size;
+	ReorderSpillFile own;		/* has the rest */
 };
 
-static void
-part_path(char *path, size_t size, TransactionId xid, int64 offset)
-{
-	snprintf(path, size, "%s/%s/xid-%u-part-%d.spill",
-			 PG_REPLSLOT_DIR, NameStr(MyReplicationSlot->data.name),
-			 xid, (int) (offset / PART_SIZE));
-}
-
+/*
+ * Return the path of the part that holds "offset", in a static buffer.
+ */
 static const char *
-locate_part(TempCompressStream *stream, int64 *offset)
+file_path(ReorderSpillFile *file, int64 offset)
 {
-	ReorderSpillCursor *cursor = (ReorderSpillCursor *) stream;
+	static char path[MAXPGPATH];
 
-	part_path(cursor->path, sizeof(cursor->path), cursor->xid, *offset);
-	*offset %= PART_SIZE;
+	snprintf(path, sizeof(path), "%s/%s/xid-%u-%s-%d.spill",
+			 PG_REPLSLOT_DIR, NameStr(MyReplicationSlot->data.name), file->xid,
+			 file->nsharers > 0 ? "subxacts" : "part", (int) (offset / PART_SIZE));
 
-	return cursor->path;
+	return path;
 }
 
-static void
-part_close(ReorderSpillCursor *cursor)
+/*
+ * Read or write some of a range, and return how much.
+ */
+static size_t
+file_transfer(ReorderSpillFile *file, char *ptr, size_t len, int64 offset, bool write)
 {
-	int			fd = cursor->fd;
+	const char *path = file_path(file, offset);
+	int64		start = offset % PART_SIZE;
+	ssize_t		n = Min((int64) len, PART_SIZE - start);
+	int			flags = !write ? O_RDONLY : start > 0 ? O_WRONLY : O_WRONLY | O_CREAT;
+	int			fd = OpenTransientFile(path, flags | PG_BINARY);
 
-	cursor->fd = -1;
-	if (fd >= 0 && CloseTransientFile(fd) != 0)
+	if (fd < 0)
 		ereport(ERROR,
 				errcode_for_file_access(),
-				errmsg("could not close file \"%s\": %m", cursor->path));
-}
+				errmsg("could not open file \"%s\": %m", path));
 
-/*
- * Have the part that holds "offset" open, and return how much of "len" fits.
- */
-static size_t
-part_open(ReorderSpillCursor *cursor, int64 offset, size_t len, int flags)
-{
-	if (cursor->fd < 0 || cursor->part != offset / PART_SIZE)
+	errno = 0;
+	pgstat_report_wait_start(write ? WAIT_EVENT_REORDER_BUFFER_WRITE : WAIT_EVENT_REORDER_BUFFER_READ);
+	n = write ? pg_pwrite(fd, ptr, n, start) : pg_pread(fd, ptr, n, start);
+	pgstat_report_wait_end();
+
+	if (n < 0 || (n == 0 && write))
 	{
-		part_close(cursor);
+		/* if write didn't set errno, assume problem is no disk space */
+		int			save_errno = errno ? errno : ENOSPC;
 
-		part_path(cursor->path, sizeof(cursor->path), cursor->xid, offset);
-		cursor->part = offset / PART_SIZE;
-		cursor->fd = OpenTransientFile(cursor->path, flags | PG_BINARY);
-		if (cursor->fd < 0)
-			ereport(ERROR,
-					errcode_for_file_access(),
-					errmsg("could not open file \"%s\": %m", cursor->path));
+		CloseTransientFile(fd);
+		errno = save_errno;
+		ereport(ERROR,
+				errcode_for_file_access(),
+				write ?
+				errmsg("could not write to file \"%s\": %m", path) :
+				errmsg("could not read file \"%s\": %m", path));
 	}
+	if (CloseTransientFile(fd) != 0)
+		ereport(ERROR,
+				errcode_for_file_access(),
+				errmsg("could not close file \"%s\": %m", path));
 
-	return Min((int64) len, PART_SIZE - offset % PART_SIZE);
+	return n;
 }
 
 /*
- * This leaves the part open, as a frame may be read right after its header.
- * Changes are read within a transaction, whose abort would close it.
+ * Remove a file.  We may be cleaning up after an error, which a second one would
+ * hide, so a failure is only logged.  What is left cannot be mistaken for
+ * another stream, and is removed when the slot is next used.
  */
-static size_t
-read_parts(TempCompressStream *stream, char *dst, size_t len, int64 offset)
+static void
+file_remove(ReorderSpillFile *file)
 {
-	ReorderSpillCursor *cursor = (ReorderSpillCursor *) stream;
+	for (int64 offset = 0; offset < file->size; offset += PART_SIZE)
+	{
+		const char *path = file_path(file, offset);
+
+		if (unlink(path) != 0 && errno != ENOENT)
+			ereport(LOG,
+					errcode_for_file_access(),
+					errmsg("could not remove file \"%s\": %m", path));
+	}
+	file->size = 0;
+}
+
+/*
+ * Return the file that holds *offset of a stream, and change that to the file's.
+ */
+static ReorderSpillFile *
+storage_map(ReorderSpill *spill, int64 *offset)
+{
+	bool		in_head = *offset < spill->head_size;
+
+	*offset += in_head ? spill->head_offset : -spill->head_size;
+
+	return in_head ? spill->shared : &spill->own;
+}
+
+static size_t
+storage_read(void *owner, char *dst, size_t len, int64 offset)
+{
+	ReorderSpill *spill = owner;
 	size_t		done = 0;
 
 	while (done < len)
 	{
-		ssize_t		n = part_open(cursor, offset, len - done, O_RDONLY);
+		int64		where = offset + done;
+		size_t		n = len - done;
+		ReorderSpillFile *file;
 
-		pgstat_report_wait_start(WAIT_EVENT_REORDER_BUFFER_READ);
-		n = pg_pread(cursor->fd, dst + done, n, offset % PART_SIZE);
-		pgstat_report_wait_end();
-		if (n < 0)
-			ereport(ERROR,
-					errcode_for_file_access(),
-					errmsg("could not read file \"%s\": %m", cursor->path));
+		if (where < spill->head_size)
+			n = Min((int64) n, spill->head_size - where);
+		file = storage_map(spill, &where);
+		n = file_transfer(file, dst + done, n, where, false);
 		if (n == 0)
 			break;
-
 		done += n;
-		offset += n;
 	}
 
 	return done;
 }
 
 static void
-write_parts(TempCompressStream *stream, const char *src, size_t len, int64 offset)
+storage_write(void *owner, const char *src, size_t len, int64 offset)
 {
-	ReorderSpillCursor *cursor = (ReorderSpillCursor *) stream;
+	ReorderSpill *spill = owner;
+	ReorderSpillFile *file = &spill->own;
 
+	Assert(offset == spill->head_size + spill->own.size);
+
+	/* A head can grow for as long as it is the last in its file. */
+	if (spill->shared != NULL && spill->own.size == 0 && offset + len <= MAX_HEAD_SIZE &&
+		(offset == 0 || spill->head_offset + offset == spill->shared->size))
+	{
+		file = spill->shared;
+		spill->head_offset = file->size - offset;
+		spill->head_size += len;
+	}
+
+	/* Count first, so that file_remove() finds what a failed write created. */
+	file->size += len;
 	while (len > 0)
 	{
-		int			flags = O_WRONLY | (offset % PART_SIZE == 0 ? O_CREAT : 0);
-		ssize_t		n = part_open(cursor, offset, len, flags);
-
-		errno = 0;
-		pgstat_report_wait_start(WAIT_EVENT_REORDER_BUFFER_WRITE);
-		n = pg_pwrite(cursor->fd, src, n, offset % PART_SIZE);
-		pgstat_report_wait_end();
-		if (n <= 0)
-		{
-			/* if write didn't set errno, assume problem is no disk space */
-			int			save_errno = errno ? errno : ENOSPC;
-
-			CloseTransientFile(cursor->fd);
-			errno = save_errno;
-			ereport(ERROR,
-					errcode_for_file_access(),
-					errmsg("could not write to file \"%s\": %m", cursor->path));
-		}
+		size_t		n = file_transfer(file, unconstify(char *, src), len, file->size - len, true);
 
 		src += n;
 		len -= n;
-		offset += n;
 	}
-
-	part_close(cursor);
 }
 
-static const TempCompressStorage writer_storage = {
-	.write = write_parts,
-	.locate = locate_part,
+static const char *
+storage_locate(void *owner, int64 *offset)
+{
+	ReorderSpillFile *file = storage_map(owner, offset);
+	const char *path = file_path(file, *offset);
+
+	*offset %= PART_SIZE;
+
+	return path;
+}
+
+static const TempCompressStorage storage = {
+	.read = storage_read,
+	.write = storage_write,
+	.locate = storage_locate,
 	.unmanaged = true,
 };
-
-static const TempCompressStorage reader_storage = {
-	.read = read_parts,
-	.locate = locate_part,
-};
-
-/*
- * Take up the stream, which has or is about to have "size" bytes.
- */
-static void
-cursor_open(ReorderSpill *file, const TempCompressStorage *storage, int64 size)
-{
-	ReorderSpillCursor *cursor;
-
-	Assert(file->cursor == NULL);
-
-	cursor = MemoryContextAlloc(file->spill->context, sizeof(ReorderSpillCursor));
-	cursor->xid = file->xid;
-	cursor->fd = -1;
-	tempcompress_stream_init(&cursor->stream, file->spill, storage,
-							 size > MIN_COMPRESSED_SIZE ? file->method : TEMP_COMPRESSION_NONE);
-	if (file->size == 0)
-		file->id = cursor->stream.id;
-	else
-		tempcompress_stream_resume(&cursor->stream, file->id, file->size,
-								   file->stored_size);
-	file->cursor = cursor;
-}
-
-static void
-cursor_close(ReorderSpill *file)
-{
-	tempcompress_stream_close(&file->cursor->stream);
-	pfree(file->cursor);
-	file->cursor = NULL;
-}
 
 /*
  * Get ready to spill a transaction of MyReplicationSlot.  Returns NULL if
  * temp_file_compression is off; later changes to it have no effect.
  *
- * All the files of one parent context share what is learned about the data.
- * Their memory goes away with that context, but what is on disk does not.
+ * The memory goes away with "context", but what is on disk does not.
  */
 ReorderSpill *
-ReorderSpillCreate(MemoryContext parent, TransactionId xid)
+ReorderSpillCreate(ReorderSpillSet *set, MemoryContext context, TransactionId xid)
 {
-	TempCompressSpill *spill;
-	ReorderSpill *file;
+	ReorderSpill *spill;
 
 	if (temp_file_compression == TEMP_COMPRESSION_NONE)
 		return NULL;
 
-	spill = tempcompress_spill_share(parent);
-	file = MemoryContextAllocZero(spill->context, sizeof(ReorderSpill));
-	file->xid = xid;
-	file->method = temp_file_compression;
-	file->spill = spill;
+	spill = MemoryContextAllocZero(context, sizeof(ReorderSpill));
+	spill->compression = tempcompress_spill_acquire(&set->spills, context);
+	spill->own.xid = xid;
+	dlist_push_tail(&set->members, &spill->node);
 
-	return file;
+	return spill;
 }
 
 /*
- * Begin a round, in which about "expected" bytes will be written.
+ * Let a new spill use a file of its top-level transaction, which must outlast it.
  */
 void
-ReorderSpillBeginWrite(ReorderSpill *file, Size expected)
+ReorderSpillShare(ReorderSpill *spill, ReorderSpillFile *shared, TransactionId top_xid)
 {
-	Assert(file->unread == file->size);
-
-	cursor_open(file, &writer_storage, file->size + expected);
+	spill->shared = shared;
+	shared->xid = top_xid;
+	shared->nsharers++;
 }
 
+/*
+ * Append data, beginning a round if need be.
+ */
 void
-ReorderSpillWrite(ReorderSpill *file, const void *ptr, size_t size)
+ReorderSpillWrite(ReorderSpill *spill, const void *ptr, size_t size)
 {
-	tempcompress_stream_write(&file->cursor->stream, ptr, size);
+	if (spill->writer == NULL)
+		spill->writer = tempcompress_writer_create(spill->compression, &spill->stream,
+												   &storage, spill, 0);
+	tempcompress_write(spill->writer, ptr, size);
 }
 
 /*
  * End a round, and write all that is still in memory.
  */
 void
-ReorderSpillEndWrite(ReorderSpill *file)
+ReorderSpillFlush(ReorderSpill *spill)
 {
-	TempCompressStream *stream = &file->cursor->stream;
-
-	tempcompress_stream_flush(stream);
-	file->size = file->unread = stream->size;
-	file->stored_size = stream->stored_size;
-	cursor_close(file);
+	tempcompress_writer_flush(spill->writer);
+	tempcompress_writer_free(spill->writer);
+	spill->writer = NULL;
 }
 
 bool
-ReorderSpillHasMore(ReorderSpill *file)
+ReorderSpillHasMore(ReorderSpill *spill)
 {
-	return file->unread > 0;
+	return spill->read_pos < spill->stream.end.pos;
 }
 
 /*
- * Read the next "size" bytes.  There can be no more rounds after this.
+ * Read the next "size" bytes.
  */
 void
-ReorderSpillRead(ReorderSpill *file, void *ptr, size_t size)
+ReorderSpillRead(ReorderSpill *spill, void *ptr, size_t size)
 {
-	if ((int64) size > file->unread)
-		elog(ERROR, "cannot read past the spilled changes of XID %u", file->xid);
-
-	if (file->cursor == NULL)
-	{
-		cursor_open(file, &reader_storage, file->size);
-		tempcompress_stream_seek(&file->cursor->stream, 0);
-	}
-
-	tempcompress_stream_read(&file->cursor->stream, ptr, size);
-	part_close(file->cursor);
-	file->unread -= size;
+	if (spill->reader == NULL)
+		spill->reader = tempcompress_reader_create(GetMemoryChunkContext(spill), &spill->stream,
+												   &storage, spill);
+	if (tempcompress_read(spill->reader, spill->read_pos, ptr, size) != size)
+		elog(ERROR, "cannot read past the spilled changes of XID %u", spill->own.xid);
+	spill->read_pos += size;
 
 	/* Small subtransactions are all read in full before any is replayed. */
-	if (file->unread == 0)
-		cursor_close(file);
+	if (!ReorderSpillHasMore(spill))
+	{
+		tempcompress_reader_free(spill->reader);
+		spill->reader = NULL;
+	}
 }
 
 /*
- * Remove a file from disk and from memory.
+ * Empty a spill.  This raises no error.
  */
-void
-ReorderSpillDelete(ReorderSpill *file)
+static void
+spill_discard(ReorderSpill *spill)
 {
-	TempCompressSpill *spill = file->spill;
-
-	for (int64 offset = 0; offset < file->stored_size; offset += PART_SIZE)
+	file_remove(&spill->own);
+	if (spill->shared != NULL)
 	{
-		char		path[MAXPGPATH];
-
-		part_path(path, sizeof(path), file->xid, offset);
-		if (unlink(path) != 0 && errno != ENOENT)
-			ereport(ERROR,
-					errcode_for_file_access(),
-					errmsg("could not remove file \"%s\": %m", path));
+		if (spill->shared->nsharers == 1)
+			file_remove(spill->shared);
+		spill->shared->nsharers--;
+		spill->shared = NULL;
 	}
 
-	if (file->cursor != NULL)
-		cursor_close(file);
-	pfree(file);
-	tempcompress_spill_unpin(spill);
+	tempcompress_stream_discard(spill->compression, &spill->stream);
+	memset(&spill->stream, 0, sizeof(spill->stream));
+}
+
+/*
+ * Remove a spill from disk and from memory.  This raises no error.
+ */
+void
+ReorderSpillDelete(ReorderSpillSet *set, ReorderSpill *spill)
+{
+	spill_discard(spill);
+	if (spill->writer != NULL)
+		tempcompress_writer_free(spill->writer);
+	if (spill->reader != NULL)
+		tempcompress_reader_free(spill->reader);
+	tempcompress_spill_release(&set->spills, spill->compression);
+	dlist_delete(&spill->node);
+	pfree(spill);
+}
+
+/*
+ * Remove all files, after an error that ends the decoding.  The spills can then
+ * only be deleted.
+ */
+void
+ReorderSpillRemoveFiles(ReorderSpillSet *set)
+{
+	dlist_iter	iter;
+
+	dlist_foreach(iter, &set->members)
+		spill_discard(dlist_container(ReorderSpill, node, iter.cur));
 }

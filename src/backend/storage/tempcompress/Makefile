@@ -1,31 +1,24 @@
-#-------------------------------------------------------------------------
-#
-# Makefile--
-#    Makefile for storage/tempcompress
-#
-# IDENTIFICATION
-#    src/backend/storage/tempcompress/Makefile
-#
-#-------------------------------------------------------------------------
+# src/backend/storage/tempcompress/Makefile
 
 subdir = src/backend/storage/tempcompress
 top_builddir = ../../../..
 include $(top_builddir)/src/Makefile.global
 
 OBJS = \
-	auto.o \
+	cache.o \
 	codec.o \
+	device.o \
 	encoder.o \
 	frame.o \
-	marks.o \
-	memory.o \
 	planes.o \
 	planes_pack.o \
 	planes_recipe.o \
 	policy.o \
-	sizes.o \
+	reader.o \
+	room.o \
 	spill.o \
-	stream.o \
-	usage.o
+	takeback.o \
+	usage.o \
+	writer.o
 
 include $(top_srcdir)/src/backend/common.mk

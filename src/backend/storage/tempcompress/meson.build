@@ -1,18 +1,19 @@
 # Copyright (c) 2026, PostgreSQL Global Development Group
 
 backend_sources += files(
-  'auto.c',
+  'cache.c',
   'codec.c',
+  'device.c',
   'encoder.c',
   'frame.c',
-  'marks.c',
-  'memory.c',
   'planes.c',
   'planes_pack.c',
   'planes_recipe.c',
   'policy.c',
-  'sizes.c',
+  'reader.c',
+  'room.c',
   'spill.c',
-  'stream.c',
+  'takeback.c',
   'usage.c',
+  'writer.c',
 )

@@ -8,8 +8,10 @@
  * length.  A general-purpose codec sees that badly, as a short match and a
  * few literals over and over.  So we take the first "width" bytes of each
  * row, and transpose them into planes: plane j is byte j of every row.  The
- * planes are packed by planes_pack.c.  All other bytes, the "rest", keep
+ * planes are stored one after the other.  All other bytes, the "rest", keep
  * their order.
+ *
+ * Each plane is bit-packed by planes_pack.c.
  *
  * Nobody tells us where the rows are.  All our callers put a 32-bit length
  * word at the start of a row, and some put another word (a hash value, or a
@@ -29,9 +31,11 @@
 #include "postgres.h"
 
 #include "storage/tempcompress_internal.h"
+#include "storage/tempcompress_planes.h"
 #include "storage/tempcompress_simd.h"
+#include "utils/memutils.h"
 
-/* With fewer rows than this, planes are too short to pack well. */
+/* With fewer rows than this, planes are too short to be of use. */
 #define MIN_ROWS		16
 
 /* The length of the word that may come between rows. */
@@ -40,7 +44,7 @@
 /* So many varying planes in a row are more than an integer column. */
 #define MIN_STRING_PLANES	7
 
-/* This comes before the packed planes. */
+/* This comes before the planes. */
 typedef struct TempCompressPlanes
 {
 	uint32		first;			/* offset of the first row */
@@ -49,7 +53,7 @@ typedef struct TempCompressPlanes
 	uint16		lead;			/* 0 or LEAD_SIZE */
 } TempCompressPlanes;
 
-/* Planes in their unpacked form. */
+/* Planes, as we work on them. */
 typedef struct TempCompressMatrix
 {
 	uint8	   *data;
@@ -57,24 +61,60 @@ typedef struct TempCompressMatrix
 	uint32		lines[PLANE_BLOCK]; /* multiples of stride */
 } TempCompressMatrix;
 
+/* A payload that is split is this, then the planes, then the rest. */
+typedef struct TempCompressSplit
+{
+	unsigned	planes_len:30,	/* as stored */
+				planes_compressed:1,
+				rest_compressed:1;
+} TempCompressSplit;
+
+/* The workspaces for the two parts of such a payload */
+static TempCompressScratch planes_scratch;
+static TempCompressScratch rest_scratch;
+
+/*
+ * Return at least "size" bytes of a workspace.  What it held may be lost.
+ */
+void *
+tempcompress_scratch(TempCompressScratch *scratch, size_t size)
+{
+	if (size > scratch->size)
+	{
+		/* Round up, to avoid growing in many small steps. */
+		void	   *larger = MemoryContextAlloc(TopMemoryContext, TYPEALIGN(4096, size));
+
+		if (scratch->data != NULL)
+			pfree(scratch->data);
+		scratch->data = larger;
+		scratch->size = TYPEALIGN(4096, size);
+	}
+
+	return scratch->data;
+}
+
 /* Get space for TempCompressRows.starts, and its padding, for "len" bytes of data. */
 static uint32 *
 get_starts(size_t len)
 {
-	return tempcompress_scratch(TEMPCOMPRESS_SCRATCH_STARTS,
+	static TempCompressScratch scratch;
+
+	return tempcompress_scratch(&scratch,
 								(len / TEMPCOMPRESS_PLANES_MIN_WIDTH + PLANE_BLOCK + 1) *
 								sizeof(uint32));
 }
 
 /*
  * Get space for planes.  Each is padded to a multiple of PLANE_BLOCK, and has
- * room before it for tempcompress_planes_pack().
+ * as much room before it.
  */
 static void
 get_matrix(TempCompressMatrix *matrix, int nplanes, int count)
 {
+	static TempCompressScratch scratch;
+
 	matrix->stride = PLANE_BLOCK + TYPEALIGN(PLANE_BLOCK, count);
-	matrix->data = tempcompress_scratch(TEMPCOMPRESS_SCRATCH_MATRIX,
+	matrix->data = tempcompress_scratch(&scratch,
 										TYPEALIGN(PLANE_BLOCK, nplanes) * matrix->stride);
 	matrix->data += PLANE_BLOCK;
 	for (int i = 0; i < PLANE_BLOCK; i++)
@@ -203,7 +243,7 @@ tempcompress_planes_suggest_widths(const char *data, const TempCompressRows *row
 }
 
 /*
- * Split data into packed planes and the rest.  Returns the length of the
+ * Split data into planes and the rest.  Returns the length of the
  * planes, for which there must be TEMPCOMPRESS_PLANES_BOUND(len) bytes of space.
  */
 size_t
@@ -348,4 +388,97 @@ tempcompress_planes_join(const char *planes, size_t planes_len,
 	memcpy(data + to, rest, len - to);
 
 	return len;
+}
+
+/*
+ * Store a part of a payload, compressed if that is wanted and it helps.
+ * Returns the length stored, which is "len" if and only if it is not.
+ */
+static size_t
+store_part(TempCompression method, bool wanted, const char *src, size_t len,
+		   char *dst)
+{
+	size_t		stored_len = wanted ? tempcompress_codec_compress(method, src, len, dst) : len;
+
+	if (stored_len < len)
+		return stored_len;
+
+	memcpy(dst, src, len);
+	return len;
+}
+
+/*
+ * Like tempcompress_codec_compress(), but split the data first.
+ *
+ * The planes and the rest have little in common, so they are compressed
+ * separately.  Often a codec finds little in the planes; compress_planes says
+ * whether to let it look.
+ */
+size_t
+tempcompress_planes_compress(TempCompression method, const char *data, size_t len,
+							 const TempCompressRows *rows, int width,
+							 bool compress_planes, char *dst)
+{
+	char	   *planes = tempcompress_scratch(&planes_scratch, TEMPCOMPRESS_PLANES_BOUND(len));
+	char	   *rest = tempcompress_scratch(&rest_scratch, len);
+	TempCompressSplit split;
+	size_t		planes_len;
+	size_t		rest_len;
+	size_t		n;
+
+	planes_len = tempcompress_planes_split(data, len, rows, width, planes, rest, &rest_len);
+	split.planes_len = store_part(method, compress_planes, planes, planes_len, dst + sizeof(split));
+	split.planes_compressed = split.planes_len < planes_len;
+
+	/* If the rest is only some odd ends, it is not worth starting a codec. */
+	n = store_part(method, rest_len > len / 64, rest, rest_len, dst + sizeof(split) + split.planes_len);
+	split.rest_compressed = n < rest_len;
+	memcpy(dst, &split, sizeof(split));
+
+	return sizeof(split) + split.planes_len + n;
+}
+
+/*
+ * Like tempcompress_codec_decompress(), for a payload that is split.
+ */
+ssize_t
+tempcompress_planes_decompress(TempCompression method, const char *payload, size_t len,
+							   char *data, size_t capacity)
+{
+	size_t		bound = TEMPCOMPRESS_PLANES_BOUND(capacity);
+	char	   *planes = tempcompress_scratch(&planes_scratch, bound);
+	const char *rest;
+	ssize_t		planes_len;
+	ssize_t		rest_len;
+	TempCompressSplit split;
+
+	if (len < sizeof(split) || len > capacity)
+		return -1;
+	memcpy(&split, payload, sizeof(split));
+	payload += sizeof(split);
+	len -= sizeof(split);
+	if (split.planes_len > len)
+		return -1;
+
+	/* Copy even uncompressed planes, since they need slack after them. */
+	planes_len = split.planes_len;
+	if (split.planes_compressed)
+		planes_len = tempcompress_codec_decompress(method, payload, planes_len, planes,
+												   bound - TEMPCOMPRESS_PLANES_SLACK);
+	else
+		memcpy(planes, payload, planes_len);
+
+	rest = payload + split.planes_len;
+	rest_len = len - split.planes_len;
+	if (split.rest_compressed)
+	{
+		char	   *buffer = tempcompress_scratch(&rest_scratch, capacity);
+
+		rest_len = tempcompress_codec_decompress(method, rest, rest_len, buffer, capacity);
+		rest = buffer;
+	}
+
+	if (planes_len < 0 || rest_len < 0)
+		return -1;
+	return tempcompress_planes_join(planes, planes_len, rest, rest_len, data, capacity);
 }

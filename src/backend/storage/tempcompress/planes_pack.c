@@ -38,7 +38,7 @@
 
 #include "port/pg_bitutils.h"
 #include "port/pg_bswap.h"
-#include "storage/tempcompress_internal.h"
+#include "storage/tempcompress_planes.h"
 #include "storage/tempcompress_simd.h"
 
 typedef enum TempCompressPlaneForm
@@ -256,6 +256,7 @@ find_values(const uint8 *plane, int count, TempCompressPlaneStats stats, int lim
 uint8 *
 tempcompress_planes_pack(uint8 *plane, int count, uint8 *out)
 {
+	static TempCompressScratch scratch;
 	int			padded = TYPEALIGN(PLANE_BLOCK, count);
 	int			noctets = NUM_OCTETS(count);
 	uint8	   *changes;
@@ -283,7 +284,7 @@ tempcompress_planes_pack(uint8 *plane, int count, uint8 *out)
 		return out;
 	}
 
-	changes = tempcompress_scratch(TEMPCOMPRESS_SCRATCH_CHANGES, padded / BITS_PER_BYTE);
+	changes = tempcompress_scratch(&scratch, padded / BITS_PER_BYTE);
 	plane[-1] = plane[0];
 	stats = plane_survey(plane, padded, changes);
 

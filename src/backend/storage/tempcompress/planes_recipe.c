@@ -22,6 +22,7 @@
 #include <math.h>
 
 #include "storage/tempcompress_internal.h"
+#include "storage/tempcompress_planes.h"
 
 /*
  * Frames between searches.  A search costs as much as four or five frames

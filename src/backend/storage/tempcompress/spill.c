@@ -1,17 +1,14 @@
 /*-------------------------------------------------------------------------
  *
  * spill.c
- *	  Spills, the groups of streams that belong to one operation.
+ *	  The streams of one operation, and the memory that they may take.
  *
- * The streams of a spill hold similar rows, so what is learned from one frame
- * serves them all.  It dies with the spill, and cannot affect a later query.
+ * The executor plans for about BLCKSZ bytes of buffer for each file, and its plans
+ * must not depend on compression.  So each stream has a "share", the memory that
+ * its owner would have used without us, and borrows the rest from a small budget.
+ * That is the process's, since nothing limits the number of nodes in a plan.
  *
- * A spill has a memory context below its creator's.  However that goes away,
- * its streams are first taken out of the process's budget and cache, so that
- * errors need no other cleanup.
- *
- * Portions Copyright (c) 1996-2026, PostgreSQL Global Development Group
- * Portions Copyright (c) 1994, Regents of the University of California
+ * Copyright (c) 2026, PostgreSQL Global Development Group
  *
  * IDENTIFICATION
  *	  src/backend/storage/tempcompress/spill.c
@@ -21,108 +18,71 @@
 
 #include "postgres.h"
 
+#include "storage/tempcompress_auto.h"
 #include "storage/tempcompress_internal.h"
 #include "utils/memutils.h"
+
+/* GUC parameter */
+int			temp_file_compression = TEMP_COMPRESSION_NONE;
+
+static int64 memory_room = TEMPCOMPRESS_BUDGET;
 
 static void
 spill_cleanup(void *arg)
 {
 	TempCompressSpill *spill = arg;
 
-	while (!dlist_is_empty(&spill->streams))
-		tempcompress_stream_forget(dlist_head_element(TempCompressStream, node,
-													  &spill->streams));
-	tempcompress_spill_allow_memory(spill, 0);
-	if (!dlist_node_is_detached(&spill->node))
-		dlist_delete(&spill->node);
+	memory_room += spill->borrowed - spill->allowance;
 }
 
 /*
- * Create a spill.  It lasts until the caller has unpinned it and its streams
- * are closed, or until "parent" is reset.  The structs of the streams must be
- * in "parent" or in the spill's own context.
+ * Create a spill.  It goes away with "parent", so errors need no other cleanup.
  */
 TempCompressSpill *
-tempcompress_spill_create(MemoryContext parent)
+tempcompress_spill_create(MemoryContext parent, TempCompression method)
 {
-	MemoryContext context;
-	TempCompressSpill *spill;
-
 	/* With small blocks, every buffer goes back to malloc() when freed. */
-	context = AllocSetContextCreate(parent, "compressed spill",
-									ALLOCSET_SMALL_SIZES);
-	spill = MemoryContextAllocZero(context, sizeof(TempCompressSpill));
+	MemoryContext context = AllocSetContextCreate(parent, "compressed spill",
+												  ALLOCSET_SMALL_SIZES);
+	TempCompressSpill *spill = MemoryContextAllocZero(context, sizeof(*spill));
+
 	spill->context = context;
-	spill->pins = 1;
+	spill->encoder = tempcompress_encoder_create(context, method);
 	spill->callback.func = spill_cleanup;
 	spill->callback.arg = spill;
 	MemoryContextRegisterResetCallback(context, &spill->callback);
+	if (method == TEMP_COMPRESSION_AUTO)
+		spill->meter = tempcompress_meter_create(spill);
 
 	return spill;
 }
 
 /*
- * Return the spill that is shared within a context, or NULL.  It isn't pinned.
- */
-TempCompressSpill *
-tempcompress_spill_find(MemoryContext parent)
-{
-	dlist_iter	iter;
-
-	dlist_foreach(iter, &tempcompress_process.shared_spills)
-	{
-		TempCompressSpill *spill = dlist_container(TempCompressSpill, node, iter.cur);
-
-		if (MemoryContextGetParent(spill->context) == parent)
-			return spill;
-	}
-
-	return NULL;
-}
-
-/*
- * Like tempcompress_spill_create(), but all who pass the same context get the
- * same spill.  This suits an operation that has a context for its files.
- */
-TempCompressSpill *
-tempcompress_spill_share(MemoryContext parent)
-{
-	TempCompressSpill *spill = tempcompress_spill_find(parent);
-
-	if (spill != NULL)
-		spill->pins++;
-	else
-	{
-		spill = tempcompress_spill_create(parent);
-		dlist_push_head(&tempcompress_process.shared_spills, &spill->node);
-	}
-
-	return spill;
-}
-
-/*
- * Give up the pin that came with a spill.
+ * Free a spill sooner than that, along with its writers.
  */
 void
-tempcompress_spill_unpin(TempCompressSpill *spill)
+tempcompress_spill_free(TempCompressSpill *spill)
 {
-	if (--spill->pins == 0)
-		MemoryContextDelete(spill->context);
+	MemoryContextDelete(spill->context);
 }
 
 /*
- * Announce that the streams written so far will now be idle for a while.  If
- * their buffers are worth having for others, they are flushed.
+ * Enlarge the budget for as long as a spill lasts.
  */
 void
-tempcompress_spill_pause(TempCompressSpill *spill)
+tempcompress_spill_allow_memory(TempCompressSpill *spill, Size size)
 {
-	if (!tempcompress_buffers_scarce(spill))
-		return;
+	memory_room += (int64) size - spill->allowance;
+	spill->allowance = size;
+}
 
-	while (!dlist_is_empty(&spill->writers))
-		tempcompress_stream_flush(dlist_head_element(TempCompressStream, writer_node,
-													 &spill->writers));
+/*
+ * Return the most memory that a spill's writers have had beyond their shares.
+ */
+Size
+tempcompress_spill_peak_memory(TempCompressSpill *spill)
+{
+	return spill->peak_borrowed;
 }
 
 /*
@@ -131,6 +91,66 @@ tempcompress_spill_pause(TempCompressSpill *spill)
 void
 tempcompress_spill_relearn(TempCompressSpill *spill)
 {
-	memset(&spill->encoder, 0, sizeof(spill->encoder));
-	memset(spill->yields, 0, sizeof(spill->yields));
+	tempcompress_encoder_reset(spill->encoder);
+}
+
+/*
+ * Return the spill for one more stream, as temp_file_compression is now.  The
+ * stream is taken to stay while the process is idle.  A set starts as zeroes.
+ */
+TempCompressSpill *
+tempcompress_spill_acquire(TempCompressSpillSet *set, MemoryContext parent)
+{
+	TempCompression method = temp_file_compression;
+
+	if (set->spills[method] == NULL)
+	{
+		set->spills[method] = tempcompress_spill_create(parent, method);
+		tempcompress_spill_set_shared(set->spills[method]);
+	}
+	set->nstreams[method]++;
+
+	return set->spills[method];
+}
+
+/*
+ * Undo that.  A spill is freed along with the last of its streams.
+ */
+void
+tempcompress_spill_release(TempCompressSpillSet *set, TempCompressSpill *spill)
+{
+	for (size_t i = 0; i < lengthof(set->spills); i++)
+	{
+		if (set->spills[i] == spill && --set->nstreams[i] == 0)
+		{
+			tempcompress_spill_free(spill);
+			set->spills[i] = NULL;
+		}
+	}
+}
+
+/*
+ * Return what is left of the budget, which can be less than nothing.
+ */
+int64
+tempcompress_memory_room(void)
+{
+	return memory_room;
+}
+
+bool
+tempcompress_memory_is_scarce(void)
+{
+	return memory_room < TEMPCOMPRESS_BUDGET / 2;
+}
+
+/*
+ * Take from the budget or, if "size" is negative, give to it.
+ */
+void
+tempcompress_memory_borrow(TempCompressSpill *spill, int64 size)
+{
+	memory_room -= size;
+	spill->borrowed += size;
+	spill->peak_borrowed = Max(spill->peak_borrowed, spill->borrowed);
 }

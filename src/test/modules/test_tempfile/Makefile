@@ -12,27 +12,22 @@ OBJS = \
 	test_planes.o \
 	test_policy.o \
 	test_streams.o \
+	test_take_back.o \
 	test_tapes.o \
-	test_tempfile.o \
 	test_tuplestores.o \
-	test_usage.o
+	test_usage.o \
+	test_tempfile.o
 
 EXTENSION = test_tempfile
 DATA = test_tempfile--1.0.sql
 
-REGRESS = \
-	frames \
-	setting \
-	hashjoin \
-	parallel_hash \
-	tuplestore \
-	explain \
-	sort \
-	index_build \
-	hashagg \
-	planes \
-	encoder \
-	policy
+REGRESS = frames setting hashjoin
+REGRESS += parallel_hash
+REGRESS += tuplestore
+REGRESS += explain
+REGRESS += sort index_build hashagg
+REGRESS += planes encoder
+REGRESS += policy
 
 TAP_TESTS = 1
 

@@ -8,6 +8,7 @@ test_tempfile_sources = files(
   'test_planes.c',
   'test_policy.c',
   'test_streams.c',
+  'test_take_back.c',
   'test_tapes.c',
   'test_tempfile.c',
   'test_tuplestores.c',
@@ -65,6 +66,7 @@ tests += {
       't/007_auto.pl',
       't/008_replication_space.pl',
       't/009_logging.pl',
+      't/010_take_back.pl',
     ],
   },
 }

@@ -13,6 +13,8 @@
 
 #include "postgres.h"
 
+#include <fcntl.h>
+
 #include "access/xact.h"
 #include "fmgr.h"
 #include "miscadmin.h"
@@ -31,9 +33,29 @@ typedef struct BufFileModel
 	char	   *data;
 	int64		size;
 	int64		pos;
+	size_t		frame_size;		/* if not 0, we cut the frames ourselves */
 	bool		shared;
 	char		buffer[MAX_TRANSFER];
 } BufFileModel;
+
+static TempCompressSpill *
+create_spill(void)
+{
+	return tempcompress_spill_create(CurrentMemoryContext, temp_file_compression);
+}
+
+/* Create a file as a tuplestore would. */
+static BufFile *
+create_file(void)
+{
+	BufFile    *file = BufFileCreateTemp(false);
+	TempCompressSpill *spill = create_spill();
+
+	BufFileCompress(file, spill, BLCKSZ);
+	tempcompress_reader_use_cache(BufFileGetReader(file), spill, BLCKSZ, true);
+
+	return file;
+}
 
 static int64
 current_position(BufFile *file)
@@ -57,7 +79,11 @@ model_append(BufFileModel *model, int64 final_size)
 
 	if (model->pos != model->size)
 		EXPECT(BufFileSeek(model->file, 0, 0, SEEK_END) == 0);
-	BufFileWrite(model->file, model->data + model->size, len);
+	if (model->frame_size == 0)
+		BufFileWrite(model->file, model->data + model->size, len);
+	for (size_t done = 0; model->frame_size > 0 && done < len; done += model->frame_size)
+		BufFileWriteFrame(model->file, model->data + model->size + done,
+						  Min(len - done, model->frame_size));
 	model->pos = model->size += len;
 }
 
@@ -67,7 +93,8 @@ model_truncate(BufFileModel *model)
 {
 	size_t		len = random_length(&model->prng, MAX_TRANSFER);
 
-	model->pos = model->size -= Min((int64) len, model->size);
+	model->size -= Min((int64) len, model->size);
+	model->pos = Min(model->pos, model->size);
 	BufFileTruncateFileSet(model->file, 0, model->size);
 }
 
@@ -120,14 +147,13 @@ model_run(BufFileModel *model, int64 final_size)
 		int			choice = pg_prng_uint64_range(&model->prng, 0, 2);
 
 		CHECK_FOR_INTERRUPTS();
+		maybe_take_back();
+
+		if (model->shared && model->size < final_size && pg_prng_double(&model->prng) < 0.07)
+			model_truncate(model);
 
 		if (choice == 0 && model->size < final_size)
-		{
-			if (model->shared && pg_prng_double(&model->prng) < 0.2)
-				model_truncate(model);
-			else
-				model_append(model, final_size);
-		}
+			model_append(model, final_size);
 		else if (choice == 1)
 			model_seek(model);
 		else
@@ -168,7 +194,7 @@ test_buffile_private(PG_FUNCTION_ARGS)
 	MemoryContext reserved = PG_GETARG_BOOL(2) ? use_up_budget() : NULL;
 	int64		stored;
 
-	model->file = BufFileCreateCompressedTemp(false);
+	model->file = create_file();
 	model_run(model, size);
 	stored = BufFileSize(model->file);
 	BufFileClose(model->file);
@@ -192,11 +218,14 @@ test_buffile_shared(PG_FUNCTION_ARGS)
 	BufFileModel *model = model_create(PG_GETARG_INT64(0), size);
 	dsm_segment *segment;
 	FileSet    *fileset = &create_fileset(&segment)->fs;
+	TempCompressSpill *spill = create_spill();
+	TempCompressStream stream;
 	int64		stored;
 
-	model->file = BufFileCreateCompressedFileSet(fileset, "test",
-												 temp_file_compression,
-												 PG_GETARG_INT32(2));
+	model->file = BufFileCreateFileSet(fileset, "test");
+	BufFileCompress(model->file, spill, BLCKSZ);
+	tempcompress_reader_use_cache(BufFileGetReader(model->file), spill, BLCKSZ, true);
+	model->frame_size = PG_GETARG_INT32(2);
 	model->shared = true;
 	model_run(model, Max(size - 10, 0));
 
@@ -204,14 +233,14 @@ test_buffile_shared(PG_FUNCTION_ARGS)
 	while (model->size < size)
 		model_append(model, model->size + 1);
 
+	stream = BufFileFinishStream(model->file);
 	if (pg_prng_bool(&model->prng))
-	{
-		BufFileExportFileSet(model->file);
 		model_run(model, size);
-	}
 	BufFileClose(model->file);
 
-	model->file = BufFileOpenCompressedFileSet(fileset, "test");
+	model->file = BufFileOpenFileSet(fileset, "test", O_RDONLY, false);
+	BufFileSetStream(model->file, stream);
+	tempcompress_reader_use_cache(BufFileGetReader(model->file), spill, BLCKSZ, true);
 	model->pos = 0;
 	model_run(model, size);
 	stored = BufFileSize(model->file);
@@ -236,7 +265,7 @@ test_buffile_large(PG_FUNCTION_ARGS)
 	const int	len = 2 * COMPRESS_BLCKSZ + 13;
 	char	   *record = palloc0(len);
 	char	   *buffer = palloc(len);
-	BufFile    *file = BufFileCreateCompressedTemp(false);
+	BufFile    *file = create_file();
 	int64		pos;
 	int64		stored;
 
@@ -307,7 +336,7 @@ PG_FUNCTION_INFO_V1(test_buffile_errors);
 Datum
 test_buffile_errors(PG_FUNCTION_ARGS)
 {
-	BufFile    *file = BufFileCreateCompressedTemp(false);
+	BufFile    *file = create_file();
 	char	   *data = palloc(2 * COMPRESS_BLCKSZ);
 
 	random_noise(&pg_global_prng_state, data, 2 * COMPRESS_BLCKSZ);

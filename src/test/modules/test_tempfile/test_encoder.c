@@ -16,6 +16,7 @@
 #include "fmgr.h"
 #include "storage/tempcompress_internal.h"
 #include "test_tempfile.h"
+#include "utils/memutils.h"
 
 #define FRAME_SIZE	32768
 
@@ -71,9 +72,11 @@ encode_frames(pg_prng_state *prng, TempCompressSpill *spill, TempCompression met
 		size_t		stored;
 
 		make_data(prng, kind, data);
-		*nskipped += spill->encoder.skip > 0;
 
-		stored = tempcompress_encode(&spill->encoder, method, data, FRAME_SIZE, frame);
+		/* If it does not try, it leaves the space for the frame alone. */
+		memset(frame, 0, sizeof(TempCompressHeader));
+		stored = tempcompress_encode(spill->encoder, data, FRAME_SIZE, frame);
+		*nskipped += pg_memory_is_all_zeros(frame, sizeof(TempCompressHeader));
 		if (stored > 0)
 		{
 			tempcompress_frame_seal(frame, id);
@@ -96,7 +99,7 @@ encode_frames(pg_prng_state *prng, TempCompressSpill *spill, TempCompression met
 static void
 check_encoder(pg_prng_state *prng, TempCompression method)
 {
-	TempCompressSpill *spill = tempcompress_spill_create(CurrentMemoryContext);
+	TempCompressSpill *spill = tempcompress_spill_create(CurrentMemoryContext, method);
 	int			nskipped;
 
 	EXPECT(encode_frames(prng, spill, method, DATA_ROWS, 50, &nskipped) < 0.8);
@@ -119,7 +122,7 @@ check_encoder(pg_prng_state *prng, TempCompression method)
 	tempcompress_spill_relearn(spill);
 	EXPECT(encode_frames(prng, spill, method, DATA_ROWS, 2, &nskipped) < 0.8);
 
-	tempcompress_spill_unpin(spill);
+	tempcompress_spill_free(spill);
 }
 
 /*

@@ -19,6 +19,7 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "port/atomics.h"
+#include "storage/buffile.h"
 #include "storage/dsm.h"
 #include "storage/fd.h"
 #include "storage/tempcompress_internal.h"
@@ -37,6 +38,8 @@ typedef enum BufFileFaultKind
 	FAULT_NOTHING,				/* it moves no bytes at all */
 	FAULT_SHORT,				/* it and all later ones are short */
 	FAULT_CANCEL,				/* the query is canceled during it */
+	FAULT_FULL,					/* the next write finds no space */
+	FAULT_INTERRUPTS,			/* maybe_take_back() is canceled now and then */
 
 	/* The rest damage the range that is being transferred. */
 	FAULT_HEADER_BIT,			/* flip a bit near its start */
@@ -56,6 +59,8 @@ static const char *const fault_names[] = {
 	[FAULT_NOTHING] = "nothing",
 	[FAULT_SHORT] = "short",
 	[FAULT_CANCEL] = "cancel",
+	[FAULT_FULL] = "full",
+	[FAULT_INTERRUPTS] = "interrupts",
 	[FAULT_HEADER_BIT] = "header bit",
 	[FAULT_ANY_BIT] = "any bit",
 	[FAULT_TRAILER_BIT] = "trailer bit",
@@ -230,6 +235,14 @@ fault_before_transfer(const char *name, const void *private_data, void *arg)
 			break;
 		case FAULT_CANCEL:
 			if (ntransfers == plan.target)
+				InterruptPending = QueryCancelPending = true;
+			break;
+		case FAULT_FULL:
+			if (ntransfers >= plan.target && transfer->write)
+				transfer->error = ENOSPC;
+			break;
+		case FAULT_INTERRUPTS:
+			if (taking_back && random_below(10) == 0)
 				InterruptPending = QueryCancelPending = true;
 			break;
 		default:

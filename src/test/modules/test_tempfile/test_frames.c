@@ -143,10 +143,12 @@ test_frames(PG_FUNCTION_ARGS)
 
 	check_pairs(&prng);
 	check_method(&prng, TEMP_COMPRESSION_NONE);
-	if (tempcompress_method_supported(TEMP_COMPRESSION_LZ4))
-		check_method(&prng, TEMP_COMPRESSION_LZ4);
-	if (tempcompress_method_supported(TEMP_COMPRESSION_ZSTD))
-		check_method(&prng, TEMP_COMPRESSION_ZSTD);
+#ifdef USE_LZ4
+	check_method(&prng, TEMP_COMPRESSION_LZ4);
+#endif
+#ifdef USE_ZSTD
+	check_method(&prng, TEMP_COMPRESSION_ZSTD);
+#endif
 
 	/*
 	 * Also test the checksum of processors that lack AVX-512.  On Windows,

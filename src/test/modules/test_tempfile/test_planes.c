@@ -16,6 +16,7 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/tempcompress_internal.h"
+#include "storage/tempcompress_planes.h"
 #include "storage/tempcompress_simd.h"
 #include "test_tempfile.h"
 

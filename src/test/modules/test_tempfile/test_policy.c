@@ -21,7 +21,7 @@
 #include "access/htup_details.h"
 #include "common/pg_prng.h"
 #include "funcapi.h"
-#include "storage/tempcompress_internal.h"
+#include "storage/tempcompress_auto.h"
 #include "utils/builtins.h"
 
 #define FRAME_SIZE		32768
@@ -47,8 +47,7 @@ typedef struct SimulatedMachine
 
 static SimulatedMachine machine;
 static TempCompressLoad load;
-static TempCompressConditions conditions;
-static TempCompressYield yields[NUM_TEMP_METHODS];
+static TempCompressPolicy policy;
 
 static double
 add_noise(double time)
@@ -78,7 +77,7 @@ run_frame(SimulatedMachine *m, TempCompression method)
 }
 
 /*
- * simulation_reset()
+ * simulation_reset(lz4 bool, zstd bool)
  */
 PG_FUNCTION_INFO_V1(simulation_reset);
 Datum
@@ -86,8 +85,7 @@ simulation_reset(PG_FUNCTION_ARGS)
 {
 	memset(&machine, 0, sizeof(machine));
 	memset(&load, 0, sizeof(load));
-	memset(&conditions, 0, sizeof(conditions));
-	memset(yields, 0, sizeof(yields));
+	tempcompress_policy_init(&policy, PG_GETARG_BOOL(0), PG_GETARG_BOOL(1));
 	pg_prng_seed(&machine.prng, 1);
 
 	PG_RETURN_VOID();
@@ -95,8 +93,7 @@ simulation_reset(PG_FUNCTION_ARGS)
 
 /*
  * simulate(megabytes int4, mb_per_second float8, write_cost float8,
- *			hiccup_ms float8, limit_used float8, disk_used float8,
- *			cache_used float8, lz4 bool, zstd bool,
+ *			hiccup_ms float8, least_price float8,
  *			OUT method text, OUT share float8, OUT slowdown float8,
  *			OUT changes int4)
  *
@@ -110,7 +107,7 @@ simulate(PG_FUNCTION_ARGS)
 {
 	int			nframes = PG_GETARG_INT32(0) * (MEGABYTE / FRAME_SIZE);
 	double		hiccup = PG_GETARG_FLOAT8(3) * 1e6;
-	bool		usable[] = {true, PG_GETARG_BOOL(7), PG_GETARG_BOOL(8)};
+	bool		usable[] = {true, policy.fast == TEMP_COMPRESSION_LZ4, policy.best == TEMP_COMPRESSION_ZSTD};
 	int			counts[NUM_TEMP_METHODS] = {0};
 	int			most = 0;
 	int			changes = 0;
@@ -122,11 +119,6 @@ simulate(PG_FUNCTION_ARGS)
 	machine.bandwidth = PG_GETARG_FLOAT8(1) / 1000;
 	machine.write_cost = PG_GETARG_FLOAT8(2);
 	machine.clock = 0;
-	conditions.limit_used = PG_GETARG_FLOAT8(4);
-	conditions.disk_used = PG_GETARG_FLOAT8(5);
-	conditions.cache_used = PG_GETARG_FLOAT8(6);
-	conditions.have_lz4 = usable[TEMP_COMPRESSION_LZ4];
-	conditions.have_zstd = usable[TEMP_COMPRESSION_ZSTD];
 
 	for (int fixed = 0; fixed < NUM_TEMP_METHODS; fixed++)
 	{
@@ -141,24 +133,23 @@ simulate(PG_FUNCTION_ARGS)
 
 	for (int i = 0; i < nframes; i++)
 	{
-		TempCompressChoice choice = tempcompress_policy_choose(&conditions, yields);
-		TempCompression method = choice.next;
+		TempCompression previous = policy.current;
+		TempCompression method = tempcompress_policy_choose(&policy, Max(load.price, PG_GETARG_FLOAT8(4)));
 		size_t		stored = FRAME_SIZE * method_ratios[method];
 		double		time = add_noise(FRAME_SIZE * method_costs[method]);
 
 		if (!usable[method])
 			elog(ERROR, "the policy chose a method that it does not have");
 
-		changes += choice.method != conditions.current;
-		conditions.current = choice.method;
+		changes += policy.current != previous;
 
 		if (pg_prng_double(&machine.prng) < 0.005)
 			time += 10e6;
-		tempcompress_policy_note_frame(yields, method, FRAME_SIZE, stored, time);
+		if (method != TEMP_COMPRESSION_NONE)
+			tempcompress_policy_note_frame(&policy, method, FRAME_SIZE, stored, time);
 
 		time = add_noise(run_frame(&machine, method)) + (i == 0 ? hiccup : 0);
-		tempcompress_policy_note_transfer(&load, stored, time);
-		conditions.price = load.price;
+		tempcompress_policy_note_write(&load, stored, time);
 		if (++counts[method] > counts[most])
 			most = method;
 	}

@@ -22,15 +22,16 @@
 /* A stream that is stored in memory */
 typedef struct MemoryStream
 {
-	TempCompressStream stream;	/* must be first */
+	TempCompressStream stream;
+	TempCompressWriter *writer;
 	StringInfoData stored;
 	int64		nreads;
 } MemoryStream;
 
 static size_t
-memory_read(TempCompressStream *stream, char *dst, size_t len, int64 offset)
+memory_read(void *owner, char *dst, size_t len, int64 offset)
 {
-	MemoryStream *ms = (MemoryStream *) stream;
+	MemoryStream *ms = owner;
 
 	EXPECT(offset + (int64) len <= ms->stored.len);
 	memcpy(dst, ms->stored.data + offset, len);
@@ -40,47 +41,65 @@ memory_read(TempCompressStream *stream, char *dst, size_t len, int64 offset)
 }
 
 static void
-memory_write(TempCompressStream *stream, const char *src, size_t len, int64 offset)
+memory_write(void *owner, const char *src, size_t len, int64 offset)
 {
-	MemoryStream *ms = (MemoryStream *) stream;
+	MemoryStream *ms = owner;
 
 	EXPECT(offset == ms->stored.len);
 	appendBinaryStringInfo(&ms->stored, src, len);
 }
 
 static const char *
-memory_locate(TempCompressStream *stream, int64 *offset)
+memory_locate(void *owner, int64 *offset)
 {
 	return "memory";
+}
+
+static const TempCompressStorage memory_storage = {
+	.read = memory_read,
+	.write = memory_write,
+	.locate = memory_locate,
+};
+
+static TempCompressSpill *
+create_spill(void)
+{
+	return tempcompress_spill_create(CurrentMemoryContext, TEMP_COMPRESSION_NONE);
 }
 
 static MemoryStream *
 create_stream(TempCompressSpill *spill)
 {
-	static const TempCompressStorage storage = {
-		.read = memory_read,
-		.write = memory_write,
-		.locate = memory_locate,
-	};
-	MemoryContext old = MemoryContextSwitchTo(spill->context);
 	MemoryStream *ms = palloc0_object(MemoryStream);
 
 	initStringInfo(&ms->stored);
-	tempcompress_stream_init(&ms->stream, spill, &storage, TEMP_COMPRESSION_NONE);
-	MemoryContextSwitchTo(old);
+	ms->writer = tempcompress_writer_create(spill, &ms->stream, &memory_storage, ms, BLCKSZ);
 
 	return ms;
 }
 
-/* Add a stream that has a write buffer, and return the size of that. */
-static uint32
+static TempCompressReader *
+create_reader(TempCompressSpill *spill, MemoryStream *ms)
+{
+	TempCompressReader *reader;
+
+	tempcompress_writer_flush(ms->writer);
+	reader = tempcompress_reader_create(spill->context, &ms->stream, &memory_storage, ms);
+	tempcompress_reader_use_cache(reader, spill, BLCKSZ, true);
+
+	return reader;
+}
+
+/* Add a writer, and return the size of its first frame. */
+static int64
 add_writer(TempCompressSpill *spill)
 {
-	TempCompressStream *stream = &create_stream(spill)->stream;
+	MemoryStream *ms = create_stream(spill);
 
-	tempcompress_stream_write(stream, "x", 1);
+	while (ms->stream.end.pos == 0)
+		tempcompress_write(ms->writer, "x", 1);
 
-	return stream->tail.size;
+	return ms->stream.end.offset;
 }
 
 /*
@@ -89,10 +108,9 @@ add_writer(TempCompressSpill *spill)
 MemoryContext
 use_up_budget(void)
 {
-	TempCompressSpill *spill = tempcompress_spill_create(CurrentMemoryContext);
+	TempCompressSpill *spill = create_spill();
 
-	while (add_writer(spill) > BLCKSZ)
-		;
+	tempcompress_memory_borrow(spill, tempcompress_memory_room());
 
 	return spill->context;
 }
@@ -106,23 +124,21 @@ PG_FUNCTION_INFO_V1(test_budget);
 Datum
 test_budget(PG_FUNCTION_ARGS)
 {
-	TempCompressSpill *first = tempcompress_spill_create(CurrentMemoryContext);
-	TempCompressSpill *second = tempcompress_spill_create(CurrentMemoryContext);
-	TempCompressStream *reader = &create_stream(second)->stream;
+	TempCompressSpill *first = create_spill();
+	TempCompressSpill *second = create_spill();
+	MemoryStream *ms = create_stream(second);
 	MemoryContext rest;
 	char		data[BLCKSZ] = {0};
 
-	tempcompress_stream_write(reader, data, sizeof(data));
-	tempcompress_stream_flush(reader);
-	EXPECT(tempcompress_stream_seek(reader, 0));
-	EXPECT(tempcompress_stream_read(reader, data, 1) == 1);
+	tempcompress_write(ms->writer, data, sizeof(data));
+	EXPECT(tempcompress_read(create_reader(second, ms), 0, data, 1) == 1);
 
 	EXPECT(add_writer(first) == COMPRESS_BLCKSZ);
 	rest = use_up_budget();
 	EXPECT(add_writer(second) == BLCKSZ);
 
 	/* What one writer gives back is enough for one other. */
-	MemoryContextDelete(first->context);
+	tempcompress_spill_free(first);
 	EXPECT(add_writer(second) == COMPRESS_BLCKSZ);
 	EXPECT(add_writer(second) == BLCKSZ);
 
@@ -131,7 +147,7 @@ test_budget(PG_FUNCTION_ARGS)
 
 	if (PG_GETARG_BOOL(0))
 		elog(ERROR, "failing as requested");
-	MemoryContextDelete(second->context);
+	tempcompress_spill_free(second);
 	MemoryContextDelete(rest);
 
 	PG_RETURN_VOID();
@@ -148,33 +164,35 @@ test_marks(PG_FUNCTION_ARGS)
 {
 	const int	nframes = 50000;
 	const int	nseeks = 1000;
-	TempCompressSpill *spill = tempcompress_spill_create(CurrentMemoryContext);
+	TempCompressSpill *spill = create_spill();
 	MemoryStream *ms = create_stream(spill);
-	TempCompressStream *stream = &ms->stream;
+	TempCompressReader *reader;
 	int64		frame[COMPRESS_BLCKSZ / 128 / sizeof(int64)] = {0};
 	pg_prng_state prng;
 
 	pg_prng_seed(&prng, PG_GETARG_INT64(0));
 
-	stream->frame_size = sizeof(frame);
 	for (frame[0] = 0; frame[0] < nframes; frame[0]++)
-		tempcompress_stream_write(stream, frame, sizeof(frame));
-	EXPECT(spill->nmarks > 0 && spill->nmarks < nframes / 3);
+		tempcompress_write_frame(ms->writer, frame, sizeof(frame));
+	reader = create_reader(spill, ms);
 
+	/* Finding the last frame takes us past all the others. */
+	EXPECT(tempcompress_read(reader, ms->stream.end.pos - 1, frame, 1) == 1);
+	EXPECT(MemoryContextMemAllocated(spill->context, true) < nframes * sizeof(TempCompressMark) / 2);
+
+	ms->nreads = 0;
 	for (int i = 0; i < nseeks; i++)
 	{
 		int64		n = pg_prng_uint64_range(&prng, 0, nframes - 1);
 
-		EXPECT(tempcompress_stream_seek(stream, n * sizeof(frame)));
-		EXPECT(tempcompress_stream_read(stream, frame, sizeof(frame)) == sizeof(frame));
+		EXPECT(tempcompress_read(reader, n * sizeof(frame), frame, sizeof(frame)) == sizeof(frame));
 		EXPECT(frame[0] == n);
 	}
 
 	/* The marks that are left must be spread over the whole stream. */
 	EXPECT(ms->nreads < nseeks * 128);
 
-	tempcompress_stream_close(stream);
-	tempcompress_spill_unpin(spill);
+	tempcompress_spill_free(spill);
 
 	PG_RETURN_VOID();
 }

@@ -43,6 +43,7 @@ model_write(pg_prng_state *prng, TapeModel *model)
 	random_data(prng, model->data + model->size, len);
 	LogicalTapeWrite(model->tape, model->data + model->size, len);
 	model->size += len;
+	maybe_take_back();
 }
 
 static void
@@ -53,6 +54,7 @@ model_read(pg_prng_state *prng, TapeModel *model)
 	char	   *buffer = palloc(len);
 
 	CHECK_FOR_INTERRUPTS();
+	maybe_take_back();
 
 	EXPECT(LogicalTapeRead(model->tape, buffer, len) == expected);
 	EXPECT(memcmp(buffer, model->data + model->pos, expected) == 0);

@@ -68,9 +68,9 @@ CREATE VIEW compression_methods AS
 	WHERE name = 'temp_file_compression' AND method NOT IN ('none', 'auto');
 
 -- Run a command without compression and then with each method.  Insist that
--- it spills, that compression at least halves what it writes, that no more
--- than max_decodes frames are decoded for each one encoded, and that the
+-- it spills, that compression at least halves what it writes, and that the
 -- result stays the same.  Returns the first line of the result.
+-- No more than max_decodes frames may be decoded for each one encoded.
 CREATE FUNCTION check_command(command text, max_decodes float8 DEFAULT 1)
 	RETURNS text LANGUAGE plpgsql SET temp_file_compression = none AS
 $$
@@ -192,6 +192,9 @@ CREATE FUNCTION test_tuplestore(seed int8, npointers int4, backward bool,
 		small_frames bool)
 	RETURNS int8 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
+CREATE FUNCTION test_late_reader(nchunks int4) RETURNS int8
+	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
 CREATE FUNCTION test_shared_tuplestore(seed int8, ntuples int4,
 		length int4 DEFAULT 0)
 	RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
@@ -305,12 +308,17 @@ CREATE FUNCTION test_planes(seed int8) RETURNS void
 CREATE FUNCTION test_encoder(seed int8) RETURNS void
 	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
-CREATE FUNCTION simulation_reset() RETURNS void
-	AS 'MODULE_PATHNAME' LANGUAGE C;
+CREATE FUNCTION simulation_reset(lz4 bool DEFAULT true, zstd bool DEFAULT true)
+	RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
 CREATE FUNCTION simulate(megabytes int4, mb_per_second float8,
 		write_cost float8 DEFAULT 0.4, hiccup_ms float8 DEFAULT 0,
-		limit_used float8 DEFAULT 0, disk_used float8 DEFAULT 0,
-		cache_used float8 DEFAULT 0, lz4 bool DEFAULT true, zstd bool DEFAULT true,
+		least_price float8 DEFAULT 0,
 		OUT method text, OUT share float8, OUT slowdown float8, OUT changes int4)
 	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION take_back_at_random(seed int8) RETURNS int8
+	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION bytes_taken_back() RETURNS int8
+	AS 'MODULE_PATHNAME' LANGUAGE C;

@@ -13,12 +13,20 @@
 
 #include "postgres.h"
 
+#include "executor/instrument.h"
 #include "fmgr.h"
 #include "port/pg_bitutils.h"
 #include "test_tempfile.h"
 #include "varatt.h"
 
 PG_MODULE_MAGIC;
+
+PG_FUNCTION_INFO_V1(temp_blocks_written);
+Datum
+temp_blocks_written(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(pgBufferUsage.temp_blks_written);
+}
 
 /*
  * Choose a length from 0 to "max", with every order of magnitude as likely as
@@ -127,6 +135,7 @@ total_counts(void)
 
 		total.frames_written += counts->frames_written;
 		total.frames_read += counts->frames_read;
+		total.taken_back_bytes += counts->taken_back_bytes;
 		total.raw_bytes += counts->raw_bytes;
 		total.stored_bytes += counts->stored_bytes;
 	}

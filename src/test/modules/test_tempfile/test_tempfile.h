@@ -14,6 +14,7 @@
 #define TEST_TEMPFILE_H
 
 #include "common/pg_prng.h"
+#include "fmgr.h"
 #include "storage/sharedfileset.h"
 #include "storage/tempcompress.h"
 
@@ -31,8 +32,14 @@ extern void random_noise(pg_prng_state *prng, char *data, size_t len);
 extern void random_data(pg_prng_state *prng, char *data, size_t len);
 extern void random_rows(pg_prng_state *prng, char *data, size_t len,
 						int lead, int row_len, int spread);
-extern MemoryContext use_up_budget(void);
 extern TempCompressCounts total_counts(void);
+extern MemoryContext use_up_budget(void);
 extern SharedFileSet *create_fileset(dsm_segment **segment);
+
+extern PGDLLEXPORT Datum fault_attach(PG_FUNCTION_ARGS);
+extern PGDLLEXPORT Datum fault_detach(PG_FUNCTION_ARGS);
+
+extern bool taking_back;
+extern void maybe_take_back(void);
 
 #endif							/* TEST_TEMPFILE_H */

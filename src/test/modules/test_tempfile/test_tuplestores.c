@@ -19,6 +19,7 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "test_tempfile.h"
+#include "utils/builtins.h"
 #include "utils/sharedtuplestore.h"
 #include "utils/tuplestore.h"
 #include "varatt.h"
@@ -73,6 +74,7 @@ model_get(StoreModel *model, bool forward)
 	MinimalTuple actual;
 	MinimalTuple expected;
 
+	maybe_take_back();
 	found = tuplestore_gettupleslot(model->expected, forward, false,
 									model->expected_slot);
 	EXPECT(tuplestore_gettupleslot(model->actual, forward, false,
@@ -260,8 +262,10 @@ test_shared_tuplestore(PG_FUNCTION_ARGS)
 								  fileset, "test");
 	for (int i = 1; i < NUM_PARTICIPANTS; i++)
 		accessors[i] = sts_attach(sts, i, fileset);
+	for (int i = 2; i < NUM_PARTICIPANTS; i++)
+		sts_compress(accessors[i], tempcompress_spill_create(CurrentMemoryContext, temp_file_compression));
 
-	/* Participant 0 writes nothing. */
+	/* Participant 0 writes nothing, and 1 does not compress. */
 	for (int n = 0; n < ntuples; n++)
 	{
 		int			writer = pg_prng_uint64_range(&prng, 1, NUM_PARTICIPANTS - 1);
@@ -283,6 +287,49 @@ test_shared_tuplestore(PG_FUNCTION_ARGS)
 	dsm_detach(segment);
 
 	PG_RETURN_VOID();
+}
+
+/*
+ * test_late_reader(nchunks int4) returns int8
+ *
+ * Have a second reader join when the first has reached the last chunk but one.
+ * Returns the number of reads that its first tuple takes.
+ */
+PG_FUNCTION_INFO_V1(test_late_reader);
+Datum
+test_late_reader(PG_FUNCTION_ARGS)
+{
+	SharedTuplestore *sts = palloc0(sts_estimate(2));
+	dsm_segment *segment;
+	SharedFileSet *fileset = create_fileset(&segment);
+	SharedTuplestoreAccessor *early = sts_initialize(sts, 2, 0, sizeof(int), 0, fileset, "test");
+	SharedTuplestoreAccessor *late = sts_attach(sts, 1, fileset);
+	MinimalTuple tuple = palloc0(3 * BLCKSZ);
+	int			nchunks = PG_GETARG_INT32(0);
+	int			n;
+	Datum		nreads;
+
+	tuple->t_len = 3 * BLCKSZ;
+	sts_compress(early, tempcompress_spill_create(CurrentMemoryContext, TEMP_COMPRESSION_NONE));
+	for (n = 0; n < nchunks; n++)
+		sts_puttuple(early, &n, tuple);
+	sts_end_write(early);
+
+	sts_begin_parallel_scan(early);
+	for (int i = 0; i < nchunks - 1; i++)
+		EXPECT(sts_parallel_scan_next(early, &n) != NULL && n == i);
+
+	DirectFunctionCall4(fault_attach, CStringGetTextDatum("none"),
+						Int64GetDatum(0), Int64GetDatum(0), BoolGetDatum(false));
+	sts_begin_parallel_scan(late);
+	EXPECT(sts_parallel_scan_next(late, &n) != NULL && n == nchunks - 1);
+	nreads = DirectFunctionCall1(fault_detach, 0);
+
+	sts_end_parallel_scan(early);
+	sts_end_parallel_scan(late);
+	dsm_detach(segment);
+
+	return nreads;
 }
 
 /* Have each of the first "npointers" read pointers take a tuple, in turns. */

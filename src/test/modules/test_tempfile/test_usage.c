@@ -13,9 +13,9 @@
 
 #include "postgres.h"
 
-#include "executor/instrument.h"
 #include "fmgr.h"
 #include "storage/fd.h"
+#include "storage/tempcompress_auto.h"
 #include "storage/tempcompress_internal.h"
 #include "test_tempfile.h"
 #include "utils/memutils.h"
@@ -29,13 +29,10 @@ PG_FUNCTION_INFO_V1(budget_in_use);
 Datum
 budget_in_use(PG_FUNCTION_ARGS)
 {
-	TempCompressProcess *process = &tempcompress_process;
-
-	PG_RETURN_BOOL(process->allowance != 0 ||
-				   process->write_excess != 0 ||
-				   process->read_excess != 0 ||
-				   !dclist_is_empty(&process->cache) ||
-				   !dlist_is_empty(&process->shared_spills));
+	if (!dlist_is_empty(&tempcompress_meters))
+		PG_RETURN_BOOL(true);
+	PG_RETURN_BOOL(tempcompress_memory_room() != TEMPCOMPRESS_BUDGET ||
+				   tempcompress_cache_size() != 0);
 }
 
 /* The amount that counts against temp_file_limit */
@@ -44,13 +41,6 @@ Datum
 temp_bytes_in_use(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_INT64(GetTemporaryFilesSize());
-}
-
-PG_FUNCTION_INFO_V1(temp_blocks_written);
-Datum
-temp_blocks_written(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_INT64(pgBufferUsage.temp_blks_written);
 }
 
 PG_FUNCTION_INFO_V1(frames_encoded);
@@ -79,6 +69,13 @@ Datum
 bytes_stored(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_INT64(total_counts().stored_bytes);
+}
+
+PG_FUNCTION_INFO_V1(bytes_taken_back);
+Datum
+bytes_taken_back(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(total_counts().taken_back_bytes);
 }
 
 static void

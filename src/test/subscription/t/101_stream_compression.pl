@@ -72,6 +72,14 @@ sub stored
 	return sum0(map { -s } changes_files());
 }
 
+# A plain file begins with the length and type of a STREAM START or RELATION.
+sub has_frames
+{
+	my ($length, $type) = unpack('La', slurp_file(shift));
+
+	return !($length < 1000 && $type =~ /[SR]/);
+}
+
 sub set_method
 {
 	my $method = shift;
@@ -131,10 +139,7 @@ sub test_transaction
 	set_method($method);
 	stream('BEGIN; TRUNCATE items;' . insert(5000));
 	my $first_size = stored();
-	like(
-		basename((changes_files())[0]),
-		$method eq 'none' ? qr/^\d/ : qr/^compressed/,
-		"$name: kind of file");
+	is(has_frames((changes_files())[0]), $method ne 'none', "$name: kind of file");
 
 	set_method($next);
 	stream('SAVEPOINT a;' . insert(3000) . 'SAVEPOINT b;' . insert(400));
@@ -219,7 +224,7 @@ sub test_abort_all
 	return;
 }
 
-# More transactions than can keep their buffers between segments
+# Several transactions in progress at once
 sub test_interleaved
 {
 	my @writers = map { $publisher->background_psql('postgres') } 1 .. 12;

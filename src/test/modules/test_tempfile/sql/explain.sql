@@ -18,7 +18,7 @@ BEGIN
 		RETURN QUERY SELECT regexp_replace(
 			regexp_replace(trim(line), 'lz4=|zstd=', 'method='),
 			'\m[0-9.]+\M', 'N', 'g')
-		FROM string_to_table(output, E'\n') line
+		FROM string_to_table(split_part(output, 'Planning', 1), E'\n') line
 		WHERE line ~ 'Temp.(Comp|Decomp|Raw|Stored|Frames)|none|lz4|zstd';
 	END LOOP;
 END

@@ -40,25 +40,20 @@ SELECT mode() WITHIN GROUP (ORDER BY method)
 
 -- A spill that is outgrowing the cache is compressed before anything waits.
 SELECT simulation_reset();
-SELECT method, share > 0.9 FROM simulate(100, 1e6, cache_used => 0.09);
-SELECT method, share > 0.9 FROM simulate(100, 1e6, cache_used => 0.11);
-
--- Past an eighth of temp_file_limit, every frame gets the best codec.
-SELECT simulation_reset();
-SELECT method, share > 0.9 FROM simulate(100, 1e6, limit_used => 0.12);
-SELECT method, share FROM simulate(100, 1e6, limit_used => 0.13);
-
--- On disk, lz4 will do while its excess over zstd is within a thirty-second.
-SELECT method, share > 0.9 FROM simulate(100, 1e6, disk_used => 0.03);
-SELECT method, share > 0.9 FROM simulate(100, 1e6, disk_used => 0.06);
-SELECT method, share > 0.9 FROM simulate(100, 1e6, disk_used => 0.07);
-SELECT method, share FROM simulate(100, 1e6, disk_used => 0.13);
+SELECT method, share > 0.9 FROM simulate(100, 1e6, least_price => 8);
 
 -- Make do with the libraries that there are.
+SELECT simulation_reset(lz4 => false);
+SELECT verdict(method, share, slowdown) FROM simulate(1000, 1e6);
+SELECT verdict(method, share, slowdown) FROM simulate(4000, 10);
+SELECT simulation_reset(zstd => false);
+SELECT verdict(method, share, slowdown) FROM simulate(4000, 10);
+SELECT simulation_reset(lz4 => false, zstd => false);
+SELECT verdict(method, share, slowdown) FROM simulate(1000, 10);
+
+-- When room is short, every frame gets the best codec that there is.
+SELECT method, share FROM simulate(100, 1e6, least_price => 1e9);
+SELECT simulation_reset(zstd => false);
+SELECT method, share FROM simulate(100, 1e6, least_price => 1e9);
 SELECT simulation_reset();
-SELECT verdict(method, share, slowdown) FROM simulate(1000, 1e6, lz4 => false);
-SELECT verdict(method, share, slowdown) FROM simulate(4000, 10, lz4 => false);
-SELECT verdict(method, share, slowdown) FROM simulate(1000, 10, zstd => false);
-SELECT method, share FROM simulate(100, 1e6, disk_used => 0.5, zstd => false);
-SELECT verdict(method, share, slowdown)
-  FROM simulate(1000, 10, limit_used => 0.9, lz4 => false, zstd => false);
+SELECT method, share FROM simulate(100, 1e6, least_price => 1e9);

@@ -11,3 +11,15 @@ SHOW temp_file_compression;
 \set VERBOSITY terse
 SET temp_file_compression = pglz;
 SET temp_file_compression = '';
+
+-- Compressed sizes tell of rows that a user may not see, so it takes a grant.
+CREATE ROLE regress_tempfile;
+SET ROLE regress_tempfile;
+SET temp_file_compression = none;
+RESET ROLE;
+GRANT SET ON PARAMETER temp_file_compression TO regress_tempfile;
+SET ROLE regress_tempfile;
+SET temp_file_compression = none;
+RESET ROLE;
+DROP OWNED BY regress_tempfile;
+DROP ROLE regress_tempfile;

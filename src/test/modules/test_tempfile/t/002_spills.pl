@@ -123,6 +123,22 @@ sub test_memory_of_batches
 	return;
 }
 
+# All frames are of full size, but the last of each file.
+sub test_few_batches
+{
+	my $rows = "(SELECT id, repeat(t, $block / 512) AS t FROM items OFFSET 0)";
+	my $output = with_method(
+		$node, (compression_methods())[0], "
+		SET work_mem = @{[ $block / 8 ]}; SET hash_mem_multiplier = 1;
+		EXPLAIN (ANALYZE, TIMING OFF)
+		SELECT a.t, b.t FROM $rows a JOIN $rows b USING (id);
+		SELECT bytes_encoded() / frames_encoded()");
+
+	like($output, qr/Batches: 64\b/, 'there were 64 batches');
+	cmp_ok(($output =~ /(\d+)\z/)[0], '>', 3.8 * $block, 'mean frame with 64 batches');
+	return;
+}
+
 # There are more files than the budget has full-size buffers for, and each gets
 # several frames.
 sub test_frames_of_batches
@@ -489,14 +505,64 @@ sub test_many_partitions
 	return;
 }
 
+# A stored result that is complete has no more use for its write buffers.
+sub test_idle_tuplestores
+{
+	my ($method) = @_;
+	my $probe = 'SELECT bytes_encoded() AS bytes, frames_encoded() AS frames \gset
+		SELECT FROM (SELECT t, count(*) OVER () FROM items) w WHERE w IS NULL;
+		SELECT (bytes_encoded() - :bytes) / (frames_encoded() - :frames)';
+	my $query = "SELECT repeat(t, $block / 1024) FROM items LIMIT 1000";
+	my %stores = (
+		'held cursors' => join('',
+			map { "DECLARE c$_ CURSOR WITH HOLD FOR $query;" } 1 .. 200),
+		'windows' =>
+		  open_cursors(200, "SELECT *, count(*) OVER () FROM ($query) q", 1));
+
+	cmp_ok(with_method($node, $method, "SET log_temp_files = -1; $stores{$_} $probe"),
+		'>', 3 * $block, "$method: full frames beside 200 $_")
+	  foreach sort keys %stores;
+	return;
+}
+
+# EXPLAIN's sizes must be those of the files.
+sub test_explained_sizes
+{
+	my ($method) = @_;
+	my $explain = sub {
+		my $log_start = -s $node->logfile;
+		my $plan = with_method($node, $method, $_[0]);
+		my $size = 0;
+
+		$size += $_ for slurp_file($node->logfile, $log_start) =~ /, size (\d+)/g;
+		return ($plan, $size);
+	};
+
+	my ($plan, $size) = $explain->(
+		"SET work_mem = '2MB';
+		EXPLAIN ANALYZE WITH c AS MATERIALIZED (TABLE items) TABLE c");
+	is( ($plan =~ /Storage: Disk  Maximum Storage: (\d+)kB/)[0],
+		int(($size + 1023) / 1024),
+		"$method: a file that is smaller than work_mem");
+
+	($plan, $size) = $explain->(
+		"SET hash_mem_multiplier = 8; EXPLAIN ANALYZE $scaled_join LIMIT 10");
+	cmp_ok($size, '>', 0, "$method: a join that stops early has written");
+	is(($plan =~ /stored=(\d+)/)[0], $size, "$method: and EXPLAIN counts just that");
+	return;
+}
+
 test_hash_join();
 test_changing_setting();
 test_memory_of_batches();
+test_few_batches();
 test_frames_of_batches(512);
 test_frames_of_batches(4096) if large_tests();
 test_parallel_hash_join();
 test_tuplestore();
 test_memory_of_tuplestores();
+test_idle_tuplestores($_) foreach compression_methods();
+test_explained_sizes($_) foreach compression_methods();
 test_many_readers($_) foreach compression_methods();
 test_sort();
 test_index_build($_)      foreach compression_methods();

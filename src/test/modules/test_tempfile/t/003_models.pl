@@ -365,6 +365,16 @@ $node->safe_psql(
 
 test_queries();
 
+SKIP:
+{
+	skip 'Injection points not supported by this build', 1
+	  unless injection_points();
+
+	# Its chunk, and the headers of that and of the one still being read
+	is($node->safe_psql('postgres', 'SELECT test_late_reader(2000)'),
+		3, 'a late reader of a shared tuplestore goes straight to its chunk');
+}
+
 foreach my $method (@methods)
 {
 	test_tuplestores($method);
@@ -398,10 +408,7 @@ SKIP:
 		$methods[0],
 		'second segment',
 		"(ARRAY[$quarters])[id % 4 + 1] || id",
-		sub {
-			# A shared segment is followed by its sizes, for log_temp_files.
-			is($_[1], $gigabyte + ($_[0] =~ /parallel/ ? 24 : 0), $_[0]);
-		});
+		sub { is($_[1], $gigabyte, $_[0]) });
 }
 
 done_testing();

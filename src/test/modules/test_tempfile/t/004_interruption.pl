@@ -242,6 +242,42 @@ sub test_prompt_cancel
 	return;
 }
 
+# A function can catch a cancel and return the rows that it has.  Have one come
+# during each of the first writes: in the dump, and within later tuples.
+sub test_caught_cancel
+{
+	my ($method) = @_;
+
+	my @results = split(
+		/\n/,
+		with_method(
+			$node, $method, "SET work_mem = '512kB';" . join(
+				'',
+				map {
+					"SELECT count(*) BETWEEN 1 AND 999 AND
+						bool_and(v = random_bytes(n, 50000)) AND max(n) = count(*)
+					FROM rows_until_cancel($_) WITH ORDINALITY r (v, n);"
+				} 1 .. 30)));
+
+	is_deeply(\@results, [ ('t') x 30 ], "$method: tuplestore after a cancel");
+	return;
+}
+
+$node->safe_psql(
+	'postgres', q(
+	CREATE FUNCTION rows_until_cancel(transfer int) RETURNS SETOF bytea
+		LANGUAGE plpgsql AS
+	$$
+	BEGIN
+		PERFORM fault_attach('cancel', transfer);
+		BEGIN
+			RETURN QUERY SELECT random_bytes(generate_series(1, 1000), 50000);
+		EXCEPTION WHEN query_canceled THEN
+			PERFORM fault_detach();
+		END;
+	END
+	$$));
+
 # Cleaning up has little to do with the method, so they take turns.
 my $turn = 0;
 foreach my $name (sort keys %commands)
@@ -263,6 +299,7 @@ SKIP:
 
 	foreach my $method (@methods)
 	{
+		test_caught_cancel($method);
 		test_prompt_cancel($method, 'tuplestore',
 			'SELECT *, count(*) OVER () FROM noise');
 		test_prompt_cancel($method, 'sort', 'TABLE noise ORDER BY k');

@@ -52,6 +52,7 @@ my %paths = (
 	  'SELECT sum(hashtext(v::text)) FROM (SELECT v FROM t ORDER BY -id OFFSET 9) s',
 	'parallel sort' => "$parallel
 		SELECT sum(hashtext(v::text)) FROM (SELECT v FROM t ORDER BY -id OFFSET 9) s",
+	'merge join' => "SET enable_hashjoin = off; SET enable_mergejoin = on; $join",
 	'index build' => 'BEGIN; CREATE INDEX ON t (id) INCLUDE (v); ROLLBACK',
 	'hash aggregation' => 'SET enable_sort = off;
 		SELECT sum(hashtext(v::text)) FROM (SELECT DISTINCT id, v FROM t) s');
@@ -234,8 +235,8 @@ sub test_messages
 
 	like(
 		$messages,
-		qr/DEBUG:  temporary file compression changed from \w+ to (lz4|zstd), reason: $reason/,
-		"a change is logged with the reason \"$reason\"");
+		qr/DEBUG:  temporary files are short of room, reason: $reason/,
+		"a lack of room is logged with the reason \"$reason\"");
 	return;
 }
 
@@ -245,6 +246,61 @@ if ($directory)
 	my $location = tempdir(DIR => $directory, CLEANUP => 1);
 
 	$node->safe_psql('postgres', "CREATE TABLESPACE small LOCATION '$location'");
+}
+
+# With room to spare, nothing is compressed for space, before or afterwards.
+sub test_fits
+{
+	my ($name, $sql, $directory) = @_;
+	my $raw = 0;
+
+	$sql = "SET max_parallel_workers = 0; SET work_mem = '128kB';
+		SET client_min_messages = debug1; $sql";
+	$raw += $_ for ($node->psql('postgres', $sql))[2] =~ /, size (\d+)/g;
+
+	my $is_calm = sub {
+		my ($status, undef, $messages) = $node->psql('postgres',
+			"SET temp_file_compression = auto; $_[0]; $sql");
+		return $status == 0 && $messages !~ /short of room/;
+	};
+
+	ok($raw > $megabyte && $is_calm->('SET temp_file_limit = ' . int(1.25 * $raw / 1024)),
+		"$name: 1.25 times the raw size is no tight limit");
+
+	# Shared files cannot be taken back, so may have only an eighth.
+	my $room = ($name =~ /parallel hash/ ? 9 : 3) * $raw;
+	if ($directory && $room < 15 * $megabyte)
+	{
+		my $filler = leave_free($directory, $room);
+
+		ok($is_calm->('SET temp_tablespaces = small'), "$name: nor is a disk with room");
+	}
+	return;
+}
+
+# Whatever completes without compression needs at most 0.1% more with it.
+sub test_noise
+{
+	my ($name, $sql) = @_;
+	my $limited = sub {
+		"SET max_parallel_workers = 0; SET work_mem = '128kB';
+		SET temp_file_limit = $_[0]; $sql";
+	};
+	my ($low, $high) = (0, 8 * 1024);
+
+	while ($high - $low > 1)
+	{
+		my $middle = int(($low + $high) / 2);
+
+		(attempt('none', $limited->($middle)) =~ /^failed/ ? $low : $high) = $middle;
+	}
+
+	my $expected = attempt('none', $sql);
+	cmp_ok($high, '>', 1000, "$name: noise spills");
+	is(attempt($_, $limited->(int($high * max_growth($node)) + 1)),
+		$expected, "$name, $_: noise within the least limit")
+	  foreach all_methods();
+	return;
 }
 
 my ($cases, $limited, $filled) = (0, 0, 0);
@@ -265,6 +321,13 @@ foreach my $round (1 .. (large_tests() ? 12 : 1))
 }
 cmp_ok($limited, '>', $cases / 2, 'most of the limits stop uncompressed files');
 test_messages("SET temp_file_limit = '4MB'", 'limit');
+
+generate_table(2 * $megabyte, 'hex', 'hex');
+test_fits($_, $paths{$_}, $directory) foreach sort keys %paths;
+
+generate_table(2 * $megabyte, 'random', 'random');
+test_noise($_, $paths{$_}) foreach sort keys %paths;
+
 test_short_matches();
 
 SKIP:
@@ -272,7 +335,11 @@ SKIP:
 	skip 'PG_TEST_SMALL_FILESYSTEM is not set', 1 unless $directory;
 
 	cmp_ok($filled, '>', $cases / 2, 'most of the disks stop uncompressed files');
-	test_messages('SET temp_tablespaces = small', 'disk');
+	{
+		my $filler = leave_free($directory, 7 * $megabyte);
+
+		test_messages('SET temp_tablespaces = small', 'disk');
+	}
 	test_tablespaces($directory);
 	test_sessions($directory);
 }

@@ -1,0 +1,158 @@
+/*-------------------------------------------------------------------------
+ *
+ * trial.c
+ *	  Running a statement under each value of temp_file_compression.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  contrib/tempcompress/trial.c
+ *
+ *-------------------------------------------------------------------------
+ */
+
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/spi.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "sample.h"
+#include "storage/tempcompress.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/pg_rusage.h"
+#include "utils/resowner.h"
+#include "utils/tuplestore.h"
+
+PG_FUNCTION_INFO_V1(tempcompress_trial);
+
+#define MILLISEC(tv)	((tv).tv_sec * 1000.0 + (tv).tv_usec / 1000.0)
+
+/*
+ * Compressed sizes tell of the data, so they take the setting's privilege.
+ */
+void
+check_may_compress(void)
+{
+	if (pg_parameter_aclcheck("temp_file_compression", GetUserId(), ACL_SET) != ACLCHECK_OK)
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to measure compression"),
+				errdetail("Only roles with the %s privilege on parameter \"%s\" may measure compression.",
+						  "SET", "temp_file_compression"));
+}
+
+/*
+ * Call a function in a subtransaction, and roll that back.  Returns its error,
+ * if any.
+ */
+ErrorData *
+run_and_roll_back(void (*run) (const char *sql, void *arg), const char *sql, void *arg)
+{
+	MemoryContext oldcontext = CurrentMemoryContext;
+	ResourceOwner oldowner = CurrentResourceOwner;
+	ErrorData  *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+
+	PG_TRY();
+	{
+		run(sql, arg);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(oldcontext);
+		error = CopyErrorData();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+
+	RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(oldcontext);
+	CurrentResourceOwner = oldowner;
+
+	return error;
+}
+
+static void
+run_statement(const char *statement, void *setting)
+{
+	SPIExecuteOptions options = {.dest = None_Receiver};
+	int			result;
+
+	/* We could not tell the CPU time of parallel workers. */
+	SetConfigOption("max_parallel_workers_per_gather", "0", PGC_USERSET, PGC_S_SESSION);
+	SetConfigOption("max_parallel_maintenance_workers", "0", PGC_USERSET, PGC_S_SESSION);
+	SetConfigOption("temp_file_compression", setting, PGC_SUSET, PGC_S_SESSION);
+
+	SPI_connect();
+	result = SPI_execute_extended(statement, &options);
+	if (result < 0)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot try a transaction command, or COPY to or from the client"));
+	SPI_finish();
+}
+
+static int64
+taken_back_bytes(void)
+{
+	int64		bytes = 0;
+
+	for (int i = 0; i < NUM_TEMP_METHODS; i++)
+		bytes += pgTempCompressUsage.methods[i].taken_back_bytes;
+
+	return bytes;
+}
+
+/*
+ * Report what a statement spills, and the time it takes, under each setting.
+ */
+Datum
+tempcompress_trial(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *rsinfo = (ReturnSetInfo *) fcinfo->resultinfo;
+	char	   *statement = text_to_cstring(PG_GETARG_TEXT_PP(0));
+
+	check_may_compress();
+	InitMaterializedSRF(fcinfo, 0);
+
+	for (int i = TEMP_COMPRESSION_NONE; i <= TEMP_COMPRESSION_AUTO; i++)
+	{
+		const char *setting = i == TEMP_COMPRESSION_AUTO ? "auto" : tempcompress_method_name(i);
+		int64		blocks = pgBufferUsage.temp_blks_written;
+		int64		taken_back = taken_back_bytes();
+		PGRUsage	start;
+		PGRUsage	end;
+		ErrorData  *error;
+		Datum		values[6];
+		bool		nulls[6] = {0};
+
+		if (i != TEMP_COMPRESSION_NONE && i != TEMP_COMPRESSION_AUTO &&
+			!tempcompress_method_supported(i))
+			continue;
+
+		pg_rusage_init(&start);
+		error = run_and_roll_back(run_statement, statement, unconstify(char *, setting));
+		pg_rusage_init(&end);
+
+		/* To run out of room is a result; the next setting may do better. */
+		if (error != NULL && error->sqlerrcode != ERRCODE_DISK_FULL &&
+			error->sqlerrcode != ERRCODE_CONFIGURATION_LIMIT_EXCEEDED)
+			ReThrowError(error);
+
+		values[0] = CStringGetTextDatum(setting);
+		values[1] = Int64GetDatum((pgBufferUsage.temp_blks_written - blocks) * BLCKSZ);
+		values[2] = Int64GetDatum(taken_back_bytes() - taken_back);
+		values[3] = Float8GetDatum(MILLISEC(end.ru.ru_utime) - MILLISEC(start.ru.ru_utime) +
+								   MILLISEC(end.ru.ru_stime) - MILLISEC(start.ru.ru_stime));
+		values[4] = Float8GetDatum(MILLISEC(end.tv) - MILLISEC(start.tv));
+		values[5] = error ? CStringGetTextDatum(error->message) : (Datum) 0;
+		nulls[5] = error == NULL;
+		tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values, nulls);
+	}
+
+	return (Datum) 0;
+}

@@ -1,0 +1,297 @@
+/*-------------------------------------------------------------------------
+ *
+ * device.c
+ *	  What temp_file_compression = auto knows about the storage.
+ *
+ * Each spill has a "meter", which counts the bytes that it holds and tells it the
+ * price of another.  The counts are also added up for each file system, in shared
+ * memory, since all processes compete for the same cache and the same space.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  src/backend/storage/tempcompress/device.c
+ *
+ *-------------------------------------------------------------------------
+ */
+
+#include "postgres.h"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "port/atomics.h"
+#include "storage/fd.h"
+#include "storage/ipc.h"
+#include "storage/lwlock.h"
+#include "storage/shmem.h"
+#include "storage/tempcompress_auto.h"
+#include "storage/tempcompress_internal.h"
+
+/* Any further file systems share the last slot. */
+#define MAX_DEVICES			16
+
+/* A write that takes this many nanoseconds may have lost the CPU. */
+#define SLOW_WRITE			100000
+
+/* To tell, we need a count of context switches that is no older than this. */
+#define SWITCHES_MAX_AGE	500000
+
+/* After this many seconds without a write, what we knew is out of date. */
+#define MAX_QUIET_SECONDS	60
+
+/*
+ * Writes drain in the background, so no wait warns us that they are going to
+ * disk.  Linux by default starts on that when CACHE_SHARE of its cache is dirty.
+ * Once spills hold so much, we expect a price of at least DISK_PRICE, which is
+ * that of 125MB/s.
+ */
+#define CACHE_SHARE			(1.0 / 10)
+#define DISK_PRICE			8.0
+
+typedef struct TempCompressDevice
+{
+	pg_atomic_uint64 id;		/* st_dev + 1, or 0 if the slot is unused */
+	pg_atomic_uint64 tallies[NUM_TEMPCOMPRESS_TALLIES];
+} TempCompressDevice;
+
+dlist_head	tempcompress_meters = DLIST_STATIC_INIT(tempcompress_meters);
+
+static TempCompressDevice *devices = NULL;
+static TempCompressLoad load;
+static instr_time switches_time;	/* when we last counted context switches */
+
+static void
+meter_cleanup(void *arg)
+{
+	TempCompressMeter *meter = arg;
+
+	for (int i = 0; i < NUM_TEMPCOMPRESS_TALLIES; i++)
+		tempcompress_meter_count(meter, i, -meter->tallies[i]);
+	if (!dlist_node_is_detached(&meter->node))
+		dlist_delete_thoroughly(&meter->node);
+}
+
+/* A held cursor's memory is not freed when its process exits. */
+static void
+device_exit(int code, Datum arg)
+{
+	while (!dlist_is_empty(&tempcompress_meters))
+		meter_cleanup(dlist_head_element(TempCompressMeter, node, &tempcompress_meters));
+}
+
+/*
+ * Attach to the table of devices, at the start of a process.  It is small
+ * enough to come out of the shared memory that is set aside for such things.
+ */
+void
+tempcompress_device_init(void)
+{
+	bool		found;
+
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	devices = ShmemInitStruct("Temporary File Devices",
+							  MAX_DEVICES * sizeof(TempCompressDevice), &found);
+	for (int i = 0; !found && i < MAX_DEVICES; i++)
+	{
+		pg_atomic_init_u64(&devices[i].id, 0);
+		for (int j = 0; j < NUM_TEMPCOMPRESS_TALLIES; j++)
+			pg_atomic_init_u64(&devices[i].tallies[j], 0);
+	}
+	LWLockRelease(AddinShmemInitLock);
+
+	on_shmem_exit(device_exit, 0);
+}
+
+TempCompressMeter *
+tempcompress_meter_create(TempCompressSpill *spill)
+{
+	TempCompressMeter *meter = MemoryContextAllocZero(spill->context, sizeof(*meter));
+
+	meter->spill = spill;
+	meter->callback.func = meter_cleanup;
+	meter->callback.arg = meter;
+	MemoryContextRegisterResetCallback(spill->context, &meter->callback);
+
+	return meter;
+}
+
+/*
+ * Tie a meter to the file system that has the given file, or will have it.
+ */
+static void
+meter_attach(TempCompressMeter *meter, const char *path)
+{
+	TempCompressDevice *device = devices;
+	struct stat st;
+
+	meter->directory = MemoryContextStrdup(meter->spill->context, path);
+	get_parent_directory(meter->directory);
+	if (stat(meter->directory, &st) != 0)
+		ereport(ERROR,
+				errcode_for_file_access(),
+				errmsg("could not stat directory \"%s\": %m", meter->directory));
+
+	for (; device < devices + MAX_DEVICES - 1; device++)
+	{
+		uint64		id = 0;
+
+		if (pg_atomic_compare_exchange_u64(&device->id, &id, (uint64) st.st_dev + 1) ||
+			id == (uint64) st.st_dev + 1)
+			break;
+	}
+	meter->device = device;
+	dlist_push_tail(&tempcompress_meters, &meter->node);
+}
+
+/*
+ * Add to one of a spill's tallies.  "meter" may be NULL.
+ */
+void
+tempcompress_meter_count(TempCompressMeter *meter, TempCompressTally tally, int64 bytes)
+{
+	if (meter == NULL || bytes == 0)
+		return;
+
+	meter->tallies[tally] += bytes;
+	pg_atomic_fetch_add_u64(&meter->device->tallies[tally], bytes);
+
+	if (tally == TEMPCOMPRESS_LOOSE)
+	{
+		int64		unpinned = meter->tallies[tally] - meter->tallies[TEMPCOMPRESS_PINNED];
+
+		if (meter->shared || unpinned < 0)
+			tempcompress_meter_count(meter, TEMPCOMPRESS_PINNED, unpinned);
+	}
+}
+
+/*
+ * Return a tally of all the spills on a meter's file system.
+ */
+int64
+tempcompress_device_tally(TempCompressMeter *meter, TempCompressTally tally)
+{
+	return pg_atomic_read_u64(&meter->device->tallies[tally]);
+}
+
+/*
+ * Stop counting a stream's bytes, if they go away before its spill does.
+ */
+void
+tempcompress_stream_discard(TempCompressSpill *spill, const TempCompressStream *stream)
+{
+	tempcompress_meter_count(spill->meter, TEMPCOMPRESS_HELD, -stream->end.offset);
+	tempcompress_meter_count(spill->meter, TEMPCOMPRESS_LOOSE, -stream->loose);
+}
+
+/*
+ * Return the bytes of memory in which the kernel could cache files.  If we
+ * cannot tell, assume that there is no end to it.
+ */
+static int64
+get_cache_size(void)
+{
+	int64		size = PG_INT64_MAX;
+#ifdef __linux__
+	FILE	   *file = AllocateFile("/proc/meminfo", "r");
+	char		line[128];
+	long long	kilobytes;
+
+	if (file == NULL)
+		return size;
+
+	while (size == PG_INT64_MAX && fgets(line, sizeof(line), file))
+	{
+		if (sscanf(line, "MemAvailable: %lld kB", &kilobytes) == 1)
+			size = kilobytes * 1024;
+	}
+	FreeFile(file);
+#endif
+
+	return size;
+}
+
+/*
+ * Return the price of the next bytes that a spill stores.
+ */
+double
+tempcompress_meter_price(TempCompressMeter *meter, const TempCompressStorage *storage,
+						 void *owner)
+{
+	if (meter->device == NULL)
+	{
+		int64		offset = 0;
+
+		meter_attach(meter, storage->locate(owner, &offset));
+		meter->unmanaged = storage->unmanaged;
+		meter->cache_size = get_cache_size();
+	}
+
+	if (tempcompress_device_tally(meter, TEMPCOMPRESS_HELD) < meter->cache_size * CACHE_SHARE)
+		return load.price;
+	return Max(load.price, DISK_PRICE);
+}
+
+/*
+ * Return whether the process has been preempted, and has not slept, since the
+ * last call.  Where context switches are not counted, that is never.
+ */
+static bool
+was_only_preempted(void)
+{
+	bool		result = false;
+#ifndef WIN32
+	static struct rusage before;
+	struct rusage now;
+
+	if (getrusage(RUSAGE_SELF, &now) == 0)
+	{
+		result = now.ru_nivcsw > before.ru_nivcsw && now.ru_nvcsw == before.ru_nvcsw;
+		before = now;
+	}
+#endif
+	INSTR_TIME_SET_CURRENT(switches_time);
+
+	return result;
+}
+
+/*
+ * Call this before a write, and pass the result to the next function.  "meter"
+ * may be NULL.
+ */
+instr_time
+tempcompress_meter_begin_write(TempCompressMeter *meter)
+{
+	instr_time	start = {0};
+
+	if (meter != NULL)
+	{
+		int64		age = tempcompress_time_since(switches_time);
+
+		if (age > MAX_QUIET_SECONDS * NS_PER_S)
+			memset(&load, 0, sizeof(load));
+		if (age > SWITCHES_MAX_AGE)
+			was_only_preempted();
+		INSTR_TIME_SET_CURRENT(start);
+	}
+
+	return start;
+}
+
+/*
+ * A write can be slow because of the storage, or because another process took
+ * the CPU.  Compressing helps with the first and makes the second worse, so the
+ * second is ignored.  Time in which we did not even sleep does count: the
+ * kernel may have spent it reclaiming memory for our data.
+ */
+void
+tempcompress_meter_end_write(TempCompressMeter *meter, instr_time start, size_t bytes)
+{
+	if (meter != NULL)
+	{
+		int64		time = tempcompress_time_since(start);
+
+		if (time <= SLOW_WRITE || !was_only_preempted())
+			tempcompress_policy_note_write(&load, bytes, time);
+	}
+}

@@ -1,0 +1,366 @@
+/*-------------------------------------------------------------------------
+ *
+ * reader.c
+ *	  Finding, checking and decoding the frames of a stream.
+ *
+ * Frames vary in length, so the way to one is to start at an earlier one and
+ * follow the headers.  Reading a frame brings the header of the next with it.
+ *
+ * A reader that seeks keeps "marks" to start from.  Every frame of a small stream
+ * gets one; in a large one they are thinned out, to bound their memory.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  src/backend/storage/tempcompress/reader.c
+ *
+ *-------------------------------------------------------------------------
+ */
+
+#include "postgres.h"
+
+#include "port/pg_bitutils.h"
+#include "storage/tempcompress_auto.h"
+#include "storage/tempcompress_internal.h"
+#include "utils/memutils.h"
+
+StaticAssertDecl(TEMPCOMPRESS_LOOKAHEAD == sizeof(TempCompressHeader), "wrong lookahead");
+
+/* Space for a raw frame, and the header of the next */
+#define READ_SPACE	(TEMPCOMPRESS_RAW_HEADER + COMPRESS_BLCKSZ + sizeof(TempCompressHeader))
+
+/* These take 256kB, and by default cover every frame of 512MB. */
+#define MAX_MARKS	16384
+
+struct TempCompressReader
+{
+	TempCompressWindow window;
+	char	   *buffer;			/* of READ_SPACE bytes, or NULL */
+	TempCompressMark ahead;		/* the frame after the one last read */
+	TempCompressHeader ahead_header;	/* its header, or zeroes */
+
+	TempCompressCache *cache;	/* if not NULL, takes the place of the buffer */
+	TempCompressMark *marks;	/* in order; NULL if none are kept */
+	int			nmarks;
+	int64		mark_spacing;	/* least distance between them */
+
+	const TempCompressStream *stream;
+	const TempCompressStorage *storage;
+	void	   *owner;
+	TempCompressMeter *meter;	/* if we are to keep an eye on the room */
+};
+
+/*
+ * Create a reader.  The stream can go on growing while it is read.
+ */
+TempCompressReader *
+tempcompress_reader_create(MemoryContext context, const TempCompressStream *stream,
+						   const TempCompressStorage *storage, void *owner)
+{
+	TempCompressReader *reader = MemoryContextAllocZero(context, sizeof(*reader));
+
+	reader->stream = stream;
+	reader->storage = storage;
+	reader->owner = owner;
+
+	return reader;
+}
+
+/*
+ * Have a new reader keep its frames in the process's cache, where it can have
+ * many, or lose them to others.  "share" is as for a writer.  If it "seeks",
+ * it also keeps marks.
+ */
+void
+tempcompress_reader_use_cache(TempCompressReader *reader, TempCompressSpill *spill,
+							  Size share, bool seeks)
+{
+	reader->cache = tempcompress_cache_create(spill, &reader->window, share);
+	if (seeks)
+	{
+		reader->marks = MemoryContextAllocZero(spill->context, sizeof(TempCompressMark));
+		reader->nmarks = 1;
+	}
+}
+
+/*
+ * Note the place of a frame, if it is far enough past the last mark.
+ */
+static void
+reader_add_mark(TempCompressReader *reader, TempCompressMark mark)
+{
+	if (reader->marks == NULL ||
+		mark.pos <= reader->marks[reader->nmarks - 1].pos + reader->mark_spacing)
+		return;
+
+	if (reader->nmarks == MAX_MARKS)
+	{
+		reader->nmarks /= 2;
+		for (int i = 1; i < reader->nmarks; i++)
+			reader->marks[i] = reader->marks[2 * i];
+		reader->mark_spacing = Max(2 * reader->mark_spacing, COMPRESS_BLCKSZ + 1);
+	}
+	else if (pg_nextpower2_32(reader->nmarks) == (uint32) reader->nmarks)
+		reader->marks = repalloc_array(reader->marks, TempCompressMark, 2 * reader->nmarks);
+
+	reader->marks[reader->nmarks++] = mark;
+}
+
+/*
+ * Return the number of marks that are at or before "pos".
+ */
+static int
+reader_count_marks(TempCompressReader *reader, int64 pos)
+{
+	int			low = 0;
+	int			high = reader->nmarks;
+
+	while (low < high)
+	{
+		int			middle = low + (high - low) / 2;
+
+		if (reader->marks[middle].pos <= pos)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+
+	return low;
+}
+
+pg_noreturn static void
+reader_report_damage(TempCompressReader *reader, int64 offset, const char *problem)
+{
+	const char *path;
+
+	offset = tempcompress_stream_map(reader->stream, offset);
+	path = reader->storage->locate(reader->owner, &offset);
+	ereport(ERROR,
+			errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("invalid data in temporary file \"%s\" near offset %" PRId64,
+				   path, offset),
+			errdetail_internal("%s", problem));
+}
+
+static void
+reader_input(TempCompressReader *reader, char *dst, size_t len, int64 offset)
+{
+	int64		where = offset;
+	size_t		nread;
+
+	where = tempcompress_stream_map(reader->stream, where);
+	nread = reader->storage->read(reader->owner, dst, len, where);
+	if (nread < len)
+		reader_report_damage(reader, offset + nread, "The file ends too early.");
+}
+
+/*
+ * Find the frame that holds "pos", and return its header.
+ *
+ * We cannot verify a header by itself, so only make sure that it is harmless.
+ * If it leads us astray, we will arrive at something that fails its check.
+ */
+static TempCompressHeader
+reader_find(TempCompressReader *reader, int64 pos, TempCompressMark *mark)
+{
+	TempCompressMark end = reader->stream->end;
+	int			nmarks = reader_count_marks(reader, pos);
+
+	*mark = reader->ahead.pos <= pos ? reader->ahead : (TempCompressMark)
+	{
+		0
+	};
+	if (nmarks > 0 && reader->marks[nmarks - 1].pos > mark->pos)
+		*mark = reader->marks[nmarks - 1];
+
+	for (;;)
+	{
+		TempCompressHeader header = {0};
+
+		if (mark->offset == reader->ahead.offset && reader->ahead_header.stored_len > 0)
+			header = reader->ahead_header;
+		else if (mark->offset < end.offset)
+			reader_input(reader, (char *) &header,
+						 Min(end.offset - mark->offset, (int64) sizeof(header)), mark->offset);
+		header = tempcompress_frame_header((char *) &header);
+
+		if (header.stored_len <= TEMPCOMPRESS_RAW_HEADER ||
+			header.stored_len > TEMPCOMPRESS_RAW_HEADER + (int64) header.data_len ||
+			header.stored_len > end.offset - mark->offset ||
+			header.data_len > Min(end.pos - mark->pos, COMPRESS_BLCKSZ))
+			reader_report_damage(reader, mark->offset, "The frame's length is invalid.");
+
+		reader_add_mark(reader, *mark);
+		if (pos < mark->pos + header.data_len)
+			return header;
+		mark->pos += header.data_len;
+		mark->offset += header.stored_len;
+	}
+}
+
+/*
+ * Make the window begin at "pos".
+ */
+static void
+reader_load(TempCompressReader *reader, int64 pos)
+{
+	static char space[READ_SPACE];
+	TempCompressFrameId id = {reader->stream->id};
+	TempCompressHeader header;
+	TempCompressMark mark;
+	TempCompressMark next;
+	size_t		lookahead;
+	char	   *buffer = reader->buffer;
+	char	   *frame;
+	const char *problem;
+	instr_time	start;
+
+	if (reader->cache != NULL && tempcompress_cache_lookup(reader->cache, pos))
+		return;
+	if (reader->meter != NULL)
+		tempcompress_watch_room(reader->meter);
+	reader->window.len = 0;
+
+	header = reader_find(reader, pos, &mark);
+	id.pos = mark.pos;
+	next.pos = mark.pos + header.data_len;
+	next.offset = mark.offset + header.stored_len;
+	lookahead = reader->stream->end.offset - next.offset >= (int64) sizeof(header) ? sizeof(header) : 0;
+	if (reader->stream->gap > 0 && next.offset == reader->stream->settled.offset)
+		lookahead = 0;
+
+	if (reader->cache != NULL)
+		buffer = tempcompress_cache_alloc(reader->cache, mark.pos, header.data_len);
+	if (buffer == NULL)
+		buffer = reader->buffer = MemoryContextAlloc(GetMemoryChunkContext(reader), READ_SPACE);
+
+	/* A raw frame is read straight into place. */
+	frame = header.method == TEMP_COMPRESSION_NONE ? buffer : space;
+	buffer += TEMPCOMPRESS_RAW_HEADER;
+	reader_input(reader, frame, header.stored_len + lookahead, mark.offset);
+
+	start = tempcompress_usage_start();
+	problem = tempcompress_frame_decode(frame, header.stored_len, id, buffer, header.data_len);
+	if (problem != NULL)
+		reader_report_damage(reader, mark.offset, problem);
+	tempcompress_usage_coded(frame, false, start);
+
+	reader->ahead = next;
+	memset(&reader->ahead_header, 0, sizeof(header));
+	memcpy(&reader->ahead_header, frame + header.stored_len, lookahead);
+
+	reader->window.data = buffer + (pos - mark.pos);
+	reader->window.pos = pos;
+	reader->window.len = next.pos - pos;
+	if (reader->cache != NULL)
+		tempcompress_cache_insert(reader->cache, pos);
+}
+
+static pg_noinline size_t
+reader_read_slow(TempCompressReader *reader, int64 pos, char *ptr, size_t size)
+{
+	size_t		done = 0;
+
+	while (done < size && pos + (int64) done < reader->stream->end.pos)
+	{
+		if (reader->window.pos != pos + (int64) done || reader->window.len == 0)
+			reader_load(reader, pos + done);
+		done += tempcompress_read(reader, pos + done, ptr + done,
+								  Min(size - done, reader->window.len));
+	}
+
+	return done;
+}
+
+/*
+ * Read data at a position.  Returns less than "size" only at the stream's end.
+ */
+size_t
+tempcompress_read(TempCompressReader *reader, int64 pos, void *ptr, size_t size)
+{
+	TempCompressWindow *window = &reader->window;
+	const char *src = window->data;
+
+	if (unlikely(pos != window->pos || size > window->len || size == 0))
+		return reader_read_slow(reader, pos, ptr, size);
+
+	window->data += size;
+	window->pos += size;
+	window->len -= size;
+	memcpy(ptr, src, size);
+
+	return size;
+}
+
+/*
+ * Return the end of the frame last read, as a hint for another reader.
+ */
+TempCompressMark
+tempcompress_reader_ahead(TempCompressReader *reader)
+{
+	return reader->ahead;
+}
+
+/*
+ * Tell a reader where a frame begins, not past what it is to read next.
+ */
+void
+tempcompress_reader_hint(TempCompressReader *reader, TempCompressMark mark)
+{
+	if (mark.pos > reader->ahead.pos)
+	{
+		reader->ahead = mark;
+		reader->ahead_header.stored_len = 0;
+	}
+}
+
+/*
+ * Return where the frame that holds "pos" begins, and set *next to its end.
+ */
+TempCompressMark
+tempcompress_reader_locate(TempCompressReader *reader, int64 pos, TempCompressMark *next)
+{
+	TempCompressMark mark;
+	TempCompressHeader header = reader_find(reader, pos, &mark);
+
+	next->pos = mark.pos + header.data_len;
+	next->offset = mark.offset + header.stored_len;
+
+	return mark;
+}
+
+/*
+ * Forget where the frames after "pos" are, because they are about to move.
+ */
+void
+tempcompress_reader_forget(TempCompressReader *reader, int64 pos)
+{
+	reader->nmarks = reader_count_marks(reader, pos);
+	reader->ahead_header.stored_len = 0;
+	if (reader->ahead.pos > pos)
+		reader->ahead = (TempCompressMark)
+	{
+		0
+	};
+}
+
+/*
+ * Have a reader take space back if others run short of it, as a writer would.
+ */
+void
+tempcompress_reader_watch_room(TempCompressReader *reader, TempCompressSpill *spill)
+{
+	reader->meter = spill->meter;
+}
+
+void
+tempcompress_reader_free(TempCompressReader *reader)
+{
+	if (reader->cache != NULL)
+		tempcompress_cache_free(reader->cache);
+	if (reader->marks != NULL)
+		pfree(reader->marks);
+	if (reader->buffer != NULL)
+		pfree(reader->buffer);
+	pfree(reader);
+}
