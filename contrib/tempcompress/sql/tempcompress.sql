@@ -43,7 +43,7 @@ SELECT DISTINCT name,
 		2 * (1 - ratio)) < 1e-6 AS break_even_ok
 FROM (VALUES
 	('tuplestore', 'TABLE items', 0, 1,
-	 'WITH i AS MATERIALIZED (TABLE items) SELECT max(i.id) FROM i'),
+	 'WITH i AS MATERIALIZED (TABLE items) SELECT max(id), (SELECT min(id) FROM i) FROM i'),
 	('sort', 'SELECT * FROM items ORDER BY id DESC', 0, 1,
 	 'SET LOCAL work_mem = ''8MB'';'
 	 'SELECT max(t), max(id) FROM (SELECT * FROM items ORDER BY id DESC) s'),
@@ -136,12 +136,16 @@ FROM trial;
 SELECT count(*), current_setting('temp_file_compression') FROM copied;
 SELECT tempcompress_trial('COMMIT');
 
--- It goes on after running out of room, which makes "auto" take space back.
+-- It goes on after running out of room.  Then "auto" takes space back, unless
+-- the storage was so slow that it compressed from the start.
+\set statement 'SELECT * FROM items WHERE id < 70000 ORDER BY -id'
 SET temp_file_limit = '4MB';
 SELECT sum(taken_back_bytes) AS counted FROM tempcompress_stats() \gset
 TRUNCATE trial;
 INSERT INTO trial SELECT * FROM tempcompress_trial(:'statement');
-SELECT setting, taken_back_bytes > 0 AS took_back, error FROM trial WHERE setting IN ('none', 'auto');
+SELECT error FROM trial WHERE setting = 'none';
+SELECT error, written_bytes <= 4096 * 1024 OR taken_back_bytes > 0 AS fitted
+FROM trial WHERE setting = 'auto';
 SELECT sum(taken_back_bytes) - :counted = (SELECT sum(taken_back_bytes) FROM trial) AS counted
 FROM tempcompress_stats();
 RESET temp_file_limit;

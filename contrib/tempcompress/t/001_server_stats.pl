@@ -114,12 +114,16 @@ sub test_sessions
 		'a worker did the sort');
 
 	return unless check_pg_config('#define USE_(LZ4|ZSTD) 1');
-	check_session('sort under a limit', "SET temp_file_limit = '1MB'; $sort");
+	check_session(
+		'under a limit', "SET temp_file_limit = '1MB';
+		WITH i AS MATERIALIZED (TABLE items) SELECT FROM i WHERE i IS NULL;");
 	cmp_ok(
 		$node->safe_psql(
-			'postgres', stats_query('postgres', 'sum(taken_back_bytes)')),
-		'>', 0,
-		'space was taken back');
+			'postgres',
+			stats_query('postgres', 'sum(stored_bytes - taken_back_bytes)')),
+		'<=',
+		1024 * 1024,
+		'what was not taken back fits the limit');
 	return;
 }
 

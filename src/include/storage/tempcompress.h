@@ -161,6 +161,8 @@ extern void tempcompress_usage_accum_diff(TempCompressUsage *dst,
 
 /* device.c */
 extern void tempcompress_device_init(void);
+extern void tempcompress_stream_adopt(TempCompressSpill *spill, const TempCompressStream *stream,
+									  const TempCompressStorage *storage, void *owner);
 extern void tempcompress_stream_discard(TempCompressSpill *spill,
 										const TempCompressStream *stream);
 

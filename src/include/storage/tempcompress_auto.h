@@ -85,6 +85,7 @@ typedef struct TempCompressMeter
 	int64		free;			/* the free space, when we last looked */
 	int64		held_then;		/* the device's tally at the time */
 	int64		look_after;		/* bytes to move before we look again */
+	bool		caught_up;		/* see tempcompress_catch_up() */
 	int			nwaits;			/* for others to make room */
 } TempCompressMeter;
 
@@ -94,6 +95,7 @@ extern PGDLLIMPORT dlist_head tempcompress_meters;
 extern void tempcompress_policy_init(TempCompressPolicy *policy, bool have_lz4, bool have_zstd);
 extern TempCompression tempcompress_policy_choose(TempCompressPolicy *policy, double price);
 extern bool tempcompress_policy_wants_rival(const TempCompressPolicy *policy, double price);
+extern bool tempcompress_policy_wants_rewrite(const TempCompressPolicy *policy, double price);
 extern void tempcompress_policy_note_frame(TempCompressPolicy *policy, TempCompression method,
 										   size_t len, size_t stored_len, double time);
 extern void tempcompress_policy_note_write(TempCompressLoad *load, size_t bytes, double time);
@@ -104,10 +106,16 @@ extern void tempcompress_meter_count(TempCompressMeter *meter, TempCompressTally
 extern int64 tempcompress_device_tally(TempCompressMeter *meter, TempCompressTally tally);
 extern double tempcompress_meter_price(TempCompressMeter *meter,
 									   const TempCompressStorage *storage, void *owner);
+extern double tempcompress_meter_fill(TempCompressMeter *meter);
 extern instr_time tempcompress_meter_begin_write(TempCompressMeter *meter);
 extern void tempcompress_meter_end_write(TempCompressMeter *meter, instr_time start, size_t bytes);
 
+/* probe.c */
+extern int64 tempcompress_probe_memory(const char *root);
+extern double tempcompress_probe_disk(const char *directory);
+
 /* room.c */
+extern void tempcompress_catch_up(TempCompressMeter *meter);
 extern bool tempcompress_make_room(TempCompressMeter *meter, size_t len);
 extern void tempcompress_watch_room(TempCompressMeter *meter);
 extern void tempcompress_room_note_frame(TempCompressMeter *meter, TempCompressStream *stream,

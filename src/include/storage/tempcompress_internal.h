@@ -58,6 +58,7 @@ struct TempCompressSpill
 {
 	MemoryContext context;		/* holds this, and its writers */
 	MemoryContextCallback callback;
+	TempCompression method;
 	TempCompressEncoder *encoder;
 	dlist_head	writers;		/* those that have buffers */
 	int64		allowance;		/* its addition to the budget */
@@ -90,6 +91,7 @@ extern TempCompressEncoder *tempcompress_encoder_create(MemoryContext context,
 														TempCompression method);
 extern void tempcompress_encoder_reset(TempCompressEncoder *encoder);
 extern void tempcompress_encoder_set_price(TempCompressEncoder *encoder, double price);
+extern bool tempcompress_encoder_wants_rewrite(TempCompressEncoder *encoder);
 extern size_t tempcompress_encode(TempCompressEncoder *encoder, const char *data,
 								  size_t len, char *frame);
 

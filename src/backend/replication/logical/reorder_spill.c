@@ -34,6 +34,7 @@
 #include "replication/reorder_spill.h"
 #include "replication/slot.h"
 #include "storage/fd.h"
+#include "utils/memutils.h"
 #include "utils/wait_event.h"
 
 #define PART_SIZE		((int64) 1024 * 1024 * 1024)

@@ -14,6 +14,7 @@ OBJS = \
 	planes_pack.o \
 	planes_recipe.o \
 	policy.o \
+	probe.o \
 	reader.o \
 	room.o \
 	spill.o \

@@ -3,9 +3,10 @@
  * device.c
  *	  What temp_file_compression = auto knows about the storage.
  *
- * Each spill has a "meter", which counts the bytes that it holds and tells it the
- * price of another.  The counts are also added up for each file system, in shared
- * memory, since all processes compete for the same cache and the same space.
+ * Each spill has a "meter", which tells it the price of a stored byte.
+ *
+ * The meter also counts the bytes that the spill holds.  These counts are added
+ * up for each file system, in shared memory, since all processes compete for it.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -21,12 +22,12 @@
 #include <sys/stat.h>
 
 #include "port/atomics.h"
-#include "storage/fd.h"
 #include "storage/ipc.h"
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
 #include "storage/tempcompress_auto.h"
 #include "storage/tempcompress_internal.h"
+#include "utils/timestamp.h"
 
 /* Any further file systems share the last slot. */
 #define MAX_DEVICES			16
@@ -42,17 +43,25 @@
 
 /*
  * Writes drain in the background, so no wait warns us that they are going to
- * disk.  Linux by default starts on that when CACHE_SHARE of its cache is dirty.
- * Once spills hold so much, we expect a price of at least DISK_PRICE, which is
- * that of 125MB/s.
+ * disk.  Linux by default starts on that when this share of its cache is dirty.
  */
 #define CACHE_SHARE			(1.0 / 10)
-#define DISK_PRICE			8.0
+
+/* A spill is gone before much larger ones have pushed it out of the cache. */
+#define MAX_PEERS			8
+
+/* Spills that hold less than this between them fit in any cache. */
+#define MIN_CACHED			(1024 * 1024)
+
+/* What we know of a disk's speed is out of date after so many milliseconds. */
+#define PROBE_MAX_AGE		3000
 
 typedef struct TempCompressDevice
 {
 	pg_atomic_uint64 id;		/* st_dev + 1, or 0 if the slot is unused */
 	pg_atomic_uint64 tallies[NUM_TEMPCOMPRESS_TALLIES];
+	pg_atomic_uint64 probed_at; /* a TimestampTz */
+	pg_atomic_uint64 picoseconds;	/* that a byte then took to write */
 } TempCompressDevice;
 
 dlist_head	tempcompress_meters = DLIST_STATIC_INIT(tempcompress_meters);
@@ -95,6 +104,8 @@ tempcompress_device_init(void)
 	for (int i = 0; !found && i < MAX_DEVICES; i++)
 	{
 		pg_atomic_init_u64(&devices[i].id, 0);
+		pg_atomic_init_u64(&devices[i].probed_at, 0);
+		pg_atomic_init_u64(&devices[i].picoseconds, 0);
 		for (int j = 0; j < NUM_TEMPCOMPRESS_TALLIES; j++)
 			pg_atomic_init_u64(&devices[i].tallies[j], 0);
 	}
@@ -117,15 +128,20 @@ tempcompress_meter_create(TempCompressSpill *spill)
 }
 
 /*
- * Tie a meter to the file system that has the given file, or will have it.
+ * Tie a meter to the file system of its first stream.
  */
 static void
-meter_attach(TempCompressMeter *meter, const char *path)
+meter_attach(TempCompressMeter *meter, const TempCompressStorage *storage, void *owner)
 {
 	TempCompressDevice *device = devices;
+	int64		offset = 0;
 	struct stat st;
 
-	meter->directory = MemoryContextStrdup(meter->spill->context, path);
+	if (meter->device != NULL)
+		return;
+
+	meter->unmanaged = storage->unmanaged;
+	meter->directory = MemoryContextStrdup(meter->spill->context, storage->locate(owner, &offset));
 	get_parent_directory(meter->directory);
 	if (stat(meter->directory, &st) != 0)
 		ereport(ERROR,
@@ -175,6 +191,21 @@ tempcompress_device_tally(TempCompressMeter *meter, TempCompressTally tally)
 }
 
 /*
+ * Count a stream that another process has written, and no longer counts.
+ */
+void
+tempcompress_stream_adopt(TempCompressSpill *spill, const TempCompressStream *stream,
+						  const TempCompressStorage *storage, void *owner)
+{
+	if (spill->meter == NULL)
+		return;
+
+	meter_attach(spill->meter, storage, owner);
+	tempcompress_meter_count(spill->meter, TEMPCOMPRESS_HELD, stream->end.offset);
+	tempcompress_meter_count(spill->meter, TEMPCOMPRESS_LOOSE, stream->loose);
+}
+
+/*
  * Stop counting a stream's bytes, if they go away before its spill does.
  */
 void
@@ -185,30 +216,42 @@ tempcompress_stream_discard(TempCompressSpill *spill, const TempCompressStream *
 }
 
 /*
- * Return the bytes of memory in which the kernel could cache files.  If we
- * cannot tell, assume that there is no end to it.
+ * Return the share of the kernel's cache that the spills on a meter's file
+ * system hold, where 1 is as much as can stay there unwritten.
  */
-static int64
-get_cache_size(void)
+double
+tempcompress_meter_fill(TempCompressMeter *meter)
 {
-	int64		size = PG_INT64_MAX;
-#ifdef __linux__
-	FILE	   *file = AllocateFile("/proc/meminfo", "r");
-	char		line[128];
-	long long	kilobytes;
+	int64		held = tempcompress_device_tally(meter, TEMPCOMPRESS_HELD);
 
-	if (file == NULL)
-		return size;
+	held = Min(held, MAX_PEERS * meter->tallies[TEMPCOMPRESS_HELD]);
+	if (held < MIN_CACHED)
+		return 0;
+	if (meter->cache_size == 0)
+		meter->cache_size = Max(tempcompress_probe_memory(""), 1);
 
-	while (size == PG_INT64_MAX && fgets(line, sizeof(line), file))
+	return held / (meter->cache_size * CACHE_SHARE);
+}
+
+/*
+ * Return the price of a byte that goes to disk.  One process at a time measures
+ * it for all, and the others make do with the figure before.
+ */
+static double
+meter_disk_price(TempCompressMeter *meter)
+{
+	TempCompressDevice *device = meter->device;
+	uint64		then = pg_atomic_read_u64(&device->probed_at);
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (((TimestampTz) then > now || TimestampDifferenceExceeds(then, now, PROBE_MAX_AGE)) &&
+		pg_atomic_compare_exchange_u64(&device->probed_at, &then, now))
 	{
-		if (sscanf(line, "MemAvailable: %lld kB", &kilobytes) == 1)
-			size = kilobytes * 1024;
+		pg_atomic_write_u64(&device->picoseconds, 1000 * tempcompress_probe_disk(meter->directory));
+		pg_atomic_write_u64(&device->probed_at, GetCurrentTimestamp());
 	}
-	FreeFile(file);
-#endif
 
-	return size;
+	return pg_atomic_read_u64(&device->picoseconds) / 1000.0;
 }
 
 /*
@@ -218,18 +261,17 @@ double
 tempcompress_meter_price(TempCompressMeter *meter, const TempCompressStorage *storage,
 						 void *owner)
 {
-	if (meter->device == NULL)
-	{
-		int64		offset = 0;
+	meter_attach(meter, storage, owner);
 
-		meter_attach(meter, storage->locate(owner, &offset));
-		meter->unmanaged = storage->unmanaged;
-		meter->cache_size = get_cache_size();
+	/* If room is short, the price is of no interest, and a probe takes room. */
+	if (!meter->squeezed && (meter->caught_up || tempcompress_meter_fill(meter) >= 1))
+	{
+		double		price = meter_disk_price(meter);
+
+		return Max(price, load.price);
 	}
 
-	if (tempcompress_device_tally(meter, TEMPCOMPRESS_HELD) < meter->cache_size * CACHE_SHARE)
-		return load.price;
-	return Max(load.price, DISK_PRICE);
+	return load.price;
 }
 
 /*

@@ -63,7 +63,19 @@ tempcompress_encoder_reset(TempCompressEncoder *encoder)
 void
 tempcompress_encoder_set_price(TempCompressEncoder *encoder, double price)
 {
+	/* What the fast codec could not shrink, the best one may. */
+	if (price >= TEMPCOMPRESS_NO_ROOM && encoder->price < TEMPCOMPRESS_NO_ROOM)
+		encoder->skip = encoder->backoff = 0;
 	encoder->price = price;
+}
+
+/*
+ * See tempcompress_policy_wants_rewrite().
+ */
+bool
+tempcompress_encoder_wants_rewrite(TempCompressEncoder *encoder)
+{
+	return tempcompress_policy_wants_rewrite(&encoder->policy, encoder->price);
 }
 
 static TempCompression

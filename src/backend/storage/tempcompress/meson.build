@@ -10,6 +10,7 @@ backend_sources += files(
   'planes_pack.c',
   'planes_recipe.c',
   'policy.c',
+  'probe.c',
   'reader.c',
   'room.c',
   'spill.c',

@@ -199,3 +199,14 @@ tempcompress_policy_wants_rival(const TempCompressPolicy *policy, double price)
 	return price >= TEMPCOMPRESS_NO_ROOM && policy->fast != policy->best &&
 		(fast->age >= RIVAL_FRAMES || fast->ratio < policy->yields[policy->best].ratio);
 }
+
+/*
+ * Would it be quicker to rewrite raw frames with the best codec, while they are
+ * in the kernel's cache, than to let them go to disk as they are?
+ */
+bool
+tempcompress_policy_wants_rewrite(const TempCompressPolicy *policy, double price)
+{
+	return policy->yields[policy->best].cost > 0 &&
+		policy_time(policy->yields, policy->best, price) + TEMPCOMPRESS_LOW_PRICE < price;
+}

@@ -40,6 +40,7 @@ struct TempCompressReader
 	TempCompressHeader ahead_header;	/* its header, or zeroes */
 
 	TempCompressCache *cache;	/* if not NULL, takes the place of the buffer */
+	TempCompressMark last;		/* the frame last read, in case it is evicted */
 	TempCompressMark *marks;	/* in order; NULL if none are kept */
 	int			nmarks;
 	int64		mark_spacing;	/* least distance between them */
@@ -145,11 +146,8 @@ reader_report_damage(TempCompressReader *reader, int64 offset, const char *probl
 static void
 reader_input(TempCompressReader *reader, char *dst, size_t len, int64 offset)
 {
-	int64		where = offset;
-	size_t		nread;
+	size_t		nread = reader->storage->read(reader->owner, dst, len, tempcompress_stream_map(reader->stream, offset));
 
-	where = tempcompress_stream_map(reader->stream, where);
-	nread = reader->storage->read(reader->owner, dst, len, where);
 	if (nread < len)
 		reader_report_damage(reader, offset + nread, "The file ends too early.");
 }
@@ -170,6 +168,8 @@ reader_find(TempCompressReader *reader, int64 pos, TempCompressMark *mark)
 	{
 		0
 	};
+	if (reader->last.pos <= pos && reader->last.pos > mark->pos)
+		*mark = reader->last;
 	if (nmarks > 0 && reader->marks[nmarks - 1].pos > mark->pos)
 		*mark = reader->marks[nmarks - 1];
 
@@ -245,6 +245,7 @@ reader_load(TempCompressReader *reader, int64 pos)
 		reader_report_damage(reader, mark.offset, problem);
 	tempcompress_usage_coded(frame, false, start);
 
+	reader->last = mark;
 	reader->ahead = next;
 	memset(&reader->ahead_header, 0, sizeof(header));
 	memcpy(&reader->ahead_header, frame + header.stored_len, lookahead);
@@ -339,6 +340,11 @@ tempcompress_reader_forget(TempCompressReader *reader, int64 pos)
 	reader->ahead_header.stored_len = 0;
 	if (reader->ahead.pos > pos)
 		reader->ahead = (TempCompressMark)
+	{
+		0
+	};
+	if (reader->last.pos > pos)
+		reader->last = (TempCompressMark)
 	{
 		0
 	};

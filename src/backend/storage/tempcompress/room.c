@@ -31,6 +31,7 @@
 #include "storage/tempcompress_auto.h"
 #include "storage/tempcompress_internal.h"
 #include "utils/guc.h"
+#include "utils/wait_event.h"
 
 /*
  * The share of a disk's room that may be pinned.  What the best codec fits into
@@ -194,10 +195,11 @@ room_free(TempCompressMeter *meter)
 }
 
 /*
- * Could "len" more stored bytes take the process past temp_file_limit?
+ * Could "len" more stored bytes take the process past temp_file_limit?  With
+ * "leap", allow for the blocks that a tape set allocates ahead.
  */
 static bool
-room_is_at_limit(TempCompressMeter *meter, size_t len)
+room_is_at_limit(TempCompressMeter *meter, size_t len, bool leap)
 {
 	int64		limit = temp_file_limit * (int64) 1024;
 
@@ -205,7 +207,7 @@ room_is_at_limit(TempCompressMeter *meter, size_t len)
 		return false;
 	return limit >= 0 &&
 		(int64) GetTemporaryFilesSize() + room_gathered() + (int64) len +
-		Min(limit / 8, MAX_LEAP) + 2 * BLCKSZ > limit;
+		(leap ? Min(limit / 8, MAX_LEAP) : 0) + 2 * BLCKSZ > limit;
 }
 
 /*
@@ -235,11 +237,12 @@ room_squeeze(TempCompressMeter *meter, const char *reason)
 
 /*
  * Shrink one of a spill's files, or as much of it as comes before an interrupt.
- * Returns false if there is none left.
+ * Returns false if there is none left.  "asker" is the spill that wants room.
  */
 static bool
-room_shrink_file(TempCompressMeter *meter, const char *reason)
+room_shrink_file(TempCompressMeter *meter, TempCompressMeter *asker)
 {
+	uint64		before = GetTemporaryFilesSize();
 	TempCompressHolder *holder;
 
 	if (dlist_is_empty(&meter->holders))
@@ -249,10 +252,10 @@ room_shrink_file(TempCompressMeter *meter, const char *reason)
 	holder = dlist_head_element(TempCompressHolder, node, &meter->holders);
 	dlist_delete_thoroughly(&holder->node);
 
-	room_squeeze(meter, reason);
 	if (FileGetSerial(holder->file) == holder->serial && !holder->shrink(holder->owner))
 		tempcompress_holder_offer(holder);
-	meter->look_after = 0;
+	if (GetTemporaryFilesSize() != before)
+		asker->look_after = 0;
 
 	return true;
 }
@@ -269,7 +272,9 @@ room_wait(TempCompressMeter *meter)
 		tempcompress_device_tally(meter, TEMPCOMPRESS_PINNED))
 		return false;
 
+	pgstat_report_wait_start(WAIT_EVENT_BUFFILE_WRITE);
 	pg_usleep(10000);
+	pgstat_report_wait_end();
 	meter->nwaits++;
 	meter->look_after = 0;
 
@@ -287,7 +292,7 @@ room_take_back(TempCompressMeter *meter, size_t len)
 	for (;;)
 	{
 		TempCompressMeter *other = dlist_container(TempCompressMeter, node, node);
-		bool		at_limit = len > 0 && room_is_at_limit(meter, len);
+		bool		at_limit = len > 0 && room_is_at_limit(meter, len, true);
 		const char *reason = at_limit ? "limit" : "disk";
 
 		if (!at_limit && !room_is_half_gone(meter, len))
@@ -295,18 +300,16 @@ room_take_back(TempCompressMeter *meter, size_t len)
 		room_squeeze(meter, reason);
 
 		/*
-		 * Our caller may be in the middle of a record.  So leave an interrupt
-		 * to it, unless it could not get as far as that.
+		 * Our caller may be in the middle of a record.  So leave a cancel to
+		 * it, unless there is no room for it to get that far.
 		 */
-		if (INTERRUPTS_PENDING_CONDITION() && INTERRUPTS_CAN_BE_PROCESSED())
-		{
-			if (!at_limit && (len == 0 || room_free(meter) > MAX_LEAP))
-				return;
-			CHECK_FOR_INTERRUPTS();
-		}
+		if (QueryCancelPending &&
+			(len == 0 || (!room_is_at_limit(meter, len, false) && room_free(meter) > MAX_LEAP)))
+			return;
+		CHECK_FOR_INTERRUPTS();
 
-		if (room_shrink_file(other, reason))
-			meter->look_after = 0;
+		if ((at_limit || other->device == meter->device) && room_shrink_file(other, meter))
+			room_squeeze(other, reason);
 		else if (dlist_has_next(&tempcompress_meters, node))
 			node = dlist_next_node(&tempcompress_meters, node);
 		else if (at_limit || len == 0 || !room_wait(meter))
@@ -331,6 +334,29 @@ tempcompress_make_room(TempCompressMeter *meter, size_t len)
 		room_squeeze(meter, "disk");
 
 	return !meter->squeezed;
+}
+
+/*
+ * Take back for time rather than for room.  A spill begins raw, in case it stays
+ * in the kernel's cache.  When it turns out not to, there is a moment in which
+ * those frames can still be kept from going to a slow disk.
+ */
+void
+tempcompress_catch_up(TempCompressMeter *meter)
+{
+	double		fill;
+
+	if (meter->caught_up || meter->squeezed || (fill = tempcompress_meter_fill(meter)) < 1)
+		return;
+
+	if (fill > 2)
+		meter->caught_up = true;
+	else if (tempcompress_encoder_wants_rewrite(meter->spill->encoder))
+	{
+		meter->caught_up = true;
+		while (!INTERRUPTS_PENDING_CONDITION() && room_shrink_file(meter, meter))
+			;
+	}
 }
 
 /*
@@ -387,7 +413,8 @@ tempcompress_prepare_for_idle(void)
 			tempcompress_meter_count(meter, TEMPCOMPRESS_PINNED, -unpinned);
 
 			CHECK_FOR_INTERRUPTS();
-			room_shrink_file(meter, "disk");
+			room_squeeze(meter, "disk");
+			room_shrink_file(meter, meter);
 		}
 	}
 }

@@ -47,6 +47,7 @@ tempcompress_spill_create(MemoryContext parent, TempCompression method)
 	TempCompressSpill *spill = MemoryContextAllocZero(context, sizeof(*spill));
 
 	spill->context = context;
+	spill->method = method;
 	spill->encoder = tempcompress_encoder_create(context, method);
 	spill->callback.func = spill_cleanup;
 	spill->callback.arg = spill;
@@ -123,6 +124,11 @@ tempcompress_spill_release(TempCompressSpillSet *set, TempCompressSpill *spill)
 	{
 		if (set->spills[i] == spill && --set->nstreams[i] == 0)
 		{
+			/* Every stream must have been discarded. */
+			Assert(spill->meter == NULL ||
+				   (spill->meter->tallies[TEMPCOMPRESS_HELD] == 0 &&
+					spill->meter->tallies[TEMPCOMPRESS_LOOSE] == 0));
+
 			tempcompress_spill_free(spill);
 			set->spills[i] = NULL;
 		}

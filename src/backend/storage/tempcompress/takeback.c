@@ -5,7 +5,7 @@
  *
  * We go from the front: read a frame, encode it with the best codec, and write it
  * right after the one before.  No frame grows, so we never overwrite one that is
- * still to be read, and need no space.  Nor does any frame's data change, so
+ * still to be read, and the file does not grow.  Nor does any frame's data change, so
  * positions stay valid, and so do frames that have been decoded.
  *
  * What has been saved so far is a gap between the last frame written and the next

@@ -9,6 +9,7 @@
  * there.  Other frames are "gathered" into aligned writes, memory permitting.
  *
  * We take no interrupts, as we may be in the middle of our caller's record.
+ * For the exception, see room_take_back().
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -176,7 +177,7 @@ writer_store(TempCompressWriter *writer, const char *data, size_t len, bool more
 	char	   *frame = space + COMPRESS_BLCKSZ;
 	TempCompressStream *stream = writer->stream;
 	TempCompressFrameId id = {stream->id, stream->end.pos};
-	size_t		stored_len;
+	size_t		stored_len = 0;
 	size_t		keep = 0;
 	bool		raw;
 	instr_time	start;
@@ -191,6 +192,7 @@ writer_store(TempCompressWriter *writer, const char *data, size_t len, bool more
 		double		price;
 
 		price = tempcompress_meter_price(meter, writer->storage, writer->owner);
+		tempcompress_catch_up(meter);
 		loose = tempcompress_make_room(meter, len);
 		if (!loose)
 			price = TEMPCOMPRESS_NO_ROOM;
@@ -201,7 +203,8 @@ writer_store(TempCompressWriter *writer, const char *data, size_t len, bool more
 	VALGRIND_MAKE_MEM_DEFINED(data, len);
 
 	start = tempcompress_usage_start();
-	stored_len = tempcompress_encode(writer->spill->encoder, data, len, frame);
+	if (writer->spill->method != TEMP_COMPRESSION_NONE)
+		stored_len = tempcompress_encode(writer->spill->encoder, data, len, frame);
 	raw = stored_len == 0;
 	if (raw)
 	{

@@ -67,6 +67,7 @@ tests += {
       't/008_replication_space.pl',
       't/009_logging.pl',
       't/010_take_back.pl',
+      't/011_probes.pl',
     ],
   },
 }

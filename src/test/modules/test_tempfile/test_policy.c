@@ -77,6 +77,26 @@ run_frame(SimulatedMachine *m, TempCompression method)
 }
 
 /*
+ * probe_memory(root text) returns int8
+ */
+PG_FUNCTION_INFO_V1(probe_memory);
+Datum
+probe_memory(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(tempcompress_probe_memory(text_to_cstring(PG_GETARG_TEXT_PP(0))));
+}
+
+/*
+ * probe_disk(directory text) returns float8
+ */
+PG_FUNCTION_INFO_V1(probe_disk);
+Datum
+probe_disk(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_FLOAT8(tempcompress_probe_disk(text_to_cstring(PG_GETARG_TEXT_PP(0))));
+}
+
+/*
  * simulation_reset(lz4 bool, zstd bool)
  */
 PG_FUNCTION_INFO_V1(simulation_reset);

@@ -202,10 +202,10 @@ sub test_damage
 
 sub overwrite
 {
-	my $file = shift;
+	my ($file, $offset) = @_;
 
 	open my $fh, '+<:raw', $file or die "could not open $file: $!";
-	sysseek($fh, 20_000, 0) or die "could not seek in $file: $!";
+	sysseek($fh, $offset // 20_000, 0) or die "could not seek in $file: $!";
 	syswrite($fh, 'damage') or die "could not write $file: $!";
 	close $fh;
 	return;
@@ -221,6 +221,53 @@ sub test_abort_all
 	is(stored(), 0, 'all aborted: file is emptied');
 	stream(insert(1000) . 'COMMIT');
 	check_applied('all aborted');
+	return;
+}
+
+# An abort goes straight to its frame, so it misses damage to the first header.
+sub test_abort_far
+{
+	my $log_offset = -s $subscriber->logfile;
+
+	set_method($methods[0]);
+	stream('BEGIN;' . insert(2000) . join('', map { "SAVEPOINT s$_;" . insert(1000) } 1 .. 4));
+	overwrite(changes_files(), 4);
+	foreach my $level (4, 2, 1)
+	{
+		my $size = stored();
+
+		stream("ROLLBACK TO s$level");
+		cmp_ok(stored(), '<', $size, "abort of level $level: frees space");
+		stream(insert(1000));
+	}
+	stream('ROLLBACK');
+	check_applied('far aborts');
+	ok(!$subscriber->log_contains(qr/ERROR/, $log_offset), 'far aborts: no error');
+	return;
+}
+
+# "auto" may move a subtransaction's first frame, to stay within the limit.
+sub test_abort_moved
+{
+	my $log_offset = -s $subscriber->logfile;
+
+	# The limit applies only to a transaction's first segment.
+	$publisher->append_conf('postgresql.conf', 'logical_decoding_work_mem = 4MB');
+	$publisher->reload;
+	$subscriber->append_conf('postgresql.conf', 'temp_file_limit = 1500kB');
+	set_method('auto');
+	catch_up();
+
+	stream('BEGIN;' . insert(3000) . 'SAVEPOINT a;' . insert(20_000));
+	stream('ROLLBACK TO a;' . insert(10) . 'COMMIT');
+	check_applied('moved frames');
+	ok(!$subscriber->log_contains(qr/ERROR/, $log_offset), 'moved frames: no error');
+
+	$publisher->append_conf('postgresql.conf', 'logical_decoding_work_mem = 64kB');
+	$publisher->reload;
+	$subscriber->append_conf('postgresql.conf', 'temp_file_limit = -1');
+	$subscriber->reload;
+	catch_up();
 	return;
 }
 
@@ -258,6 +305,8 @@ sub test_crash
 
 test_methods('on');
 test_abort_all();
+test_abort_far();
+test_abort_moved();
 test_damage('overwritten', \&overwrite);
 test_damage('emptied', sub { truncate(shift, 0) or die "truncate: $!" });
 test_interleaved();

@@ -373,6 +373,24 @@ SKIP:
 	# Its chunk, and the headers of that and of the one still being read
 	is($node->safe_psql('postgres', 'SELECT test_late_reader(2000)'),
 		3, 'a late reader of a shared tuplestore goes straight to its chunk');
+
+	# So many merges that each keeps only a block of a frame
+	my $merges = 'BEGIN; SET LOCAL log_temp_files = -1;' . join(
+		'',
+		map {
+			"DECLARE c$_ NO SCROLL CURSOR FOR SELECT repeat(t, $block / 1024)
+			FROM items WHERE id < 3000 ORDER BY k, 1; MOVE c$_;"
+		} 1 .. 60);
+	my $turn = join('', map { "MOVE 100 c$_;" } 1 .. 60);
+
+	cmp_ok(
+		with_method(
+			$node, $methods[0], "$merges
+			SELECT fault_attach('none', 0), frames_decoded() AS decoded \\gset
+			@{[ $turn x 30 ]}
+			SELECT fault_detach() / (frames_decoded() - :decoded)::float8"),
+		'<=', 2,
+		'a merge finds an evicted frame without a search');
 }
 
 foreach my $method (@methods)

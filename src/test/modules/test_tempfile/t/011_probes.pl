@@ -1,0 +1,87 @@
+
+# Copyright (c) 2026, PostgreSQL Global Development Group
+
+# Test what temp_file_compression = auto learns about memory and disks.
+
+use strict;
+use warnings FATAL => 'all';
+
+use FindBin;
+use lib $FindBin::RealBin;
+
+use File::Basename qw(dirname);
+use File::Path qw(make_path);
+use PostgreSQL::Test::Utils;
+use TempFileTest;
+use Test::More;
+
+my $node = start_node('', raw_frames_suffice => 1);
+
+# Return the size of the cache on a system that has these files.
+sub memory_with
+{
+	my (%files) = @_;
+	my $root = PostgreSQL::Test::Utils::tempdir;
+
+	foreach my $name (keys %files)
+	{
+		make_path(dirname("$root/$name"));
+		append_to_file("$root/$name", $files{$name});
+	}
+	return $node->safe_psql('postgres', "SELECT probe_memory('$root')");
+}
+
+my $groups = 'sys/fs/cgroup';
+my $unit = "$groups/system.slice/pg.service";
+my %machine = ('proc/meminfo' => "MemTotal: 900 kB\nMemAvailable:    500 kB\n");
+my %in_unit = (
+	%machine,
+	'proc/self/cgroup' => "1:name=systemd:/\n0::/system.slice/pg.service\n",
+	"$unit/memory.current" => "50000\n",
+	"$unit/memory.stat" =>
+	  "anon 9000\nfile 41000\ninactive_file 30000\nactive_file 5000\n");
+
+cmp_ok(memory_with(), '>', 2**50, 'nothing is known');
+is(memory_with(%machine), 512000, 'no control groups');
+is( memory_with(
+		%in_unit,
+		"$unit/memory.max" => "max\n",
+		"$unit/memory.high" => "max\n"),
+	512000,
+	'a group without limits');
+is(memory_with(%in_unit, "$unit/memory.max" => "100000\n"),
+	85000, 'cached files do not count against the limit');
+is( memory_with(
+		%in_unit,
+		"$unit/memory.max" => "100000\n",
+		"$unit/memory.high" => "80000\n"),
+	65000,
+	'memory.high');
+is(memory_with(%in_unit, "$unit/memory.max" => "9000000\n"),
+	512000, 'a limit that the machine cannot fill');
+is(memory_with(%in_unit, "$unit/memory.high" => "10000\n"),
+	0, 'a group that is over its limit');
+is( memory_with(
+		%in_unit,
+		"$unit/memory.max" => "100000\n",
+		"$groups/system.slice/memory.max" => "200000\n",
+		"$groups/system.slice/memory.current" => "170000\n"),
+	30000,
+	'an ancestor that others have filled');
+is( memory_with(
+		%machine,
+		'proc/self/cgroup' => "0::/\n",
+		"$groups/memory.max" => "100000\n"),
+	100000,
+	'a container');
+
+my $directory = PostgreSQL::Test::Utils::tempdir;
+
+like($node->safe_psql('postgres', "SELECT probe_disk('$directory')"),
+	qr/^\d/, 'a disk can be probed');
+is_deeply([ grep { !/^\.\.?$/ } slurp_dir($directory) ],
+	[], 'that leaves no file');
+is($node->safe_psql('postgres', "SELECT probe_disk('$directory/missing')"),
+	0, 'a probe that fails is no error');
+
+done_testing();
