@@ -71,9 +71,9 @@ class Apt:
         self._home = home
         self._run("apt-get", "-qq", "--error-on=any", "update")
 
-    def download_source(self) -> Path:
-        """Fetch the newest source package of PostgreSQL 18; return its .dsc file."""
-        self._run("apt-get", "-qq", "source", "--download-only", "--only-source", PACKAGE)
+    def download_source(self, package: str = PACKAGE) -> Path:
+        """Fetch the newest version of a source package; return its .dsc file."""
+        self._run("apt-get", "-qq", "source", "--download-only", "--only-source", package)
         return next(self._home.glob("*.dsc"))
 
     def versions(self) -> list[str]:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tooling import autoconf, coverage, linters, round_trip, source, suites, variants
+from tooling import autoconf, coverage, linters, mingw, round_trip, source, suites, variants
 from tooling.build import PACKAGES_WITH_TAP, Build, Settings
 from tooling.errors import UserError
 from tooling.layout import CHECK_BUILDDIR, PROJECT
@@ -148,6 +148,7 @@ SLOW_PARTS = (
     Part("packages", "Debian's packages, likewise", lambda _: round_trip.check()),
     Part("each-patch", "every patch passes", lambda s: variants.each_patch(s.configured())),
     Part("aarch64", "the NEON code, under qemu", lambda s: _test(s.configured(), "aarch64")),
+    Part("mingw", "a build for Windows; Core's tests in Wine", lambda s: mingw.check(s.compiled())),
     Part("fuzz", "20 minutes of libFuzzer on the decoder", lambda s: _test(s.compiled(), "fuzz")),
 )
 PARTS = QUICK_PARTS + SLOW_PARTS

@@ -16,7 +16,16 @@ CHECK = "scripts/check"
 def test_full_adds_the_slow_parts():
     default, full = ({part.name for part in select_parts([], flag)} for flag in (False, True))
     assert {"suites", "regress-auto"} < default < full
-    assert {"sgml", "postgres", "make", "fuzz", "each-patch", "32-bit", "tpcds"} < full - default
+    assert {
+        "sgml",
+        "postgres",
+        "make",
+        "fuzz",
+        "each-patch",
+        "32-bit",
+        "tpcds",
+        "mingw",
+    } < full - default
 
 
 def test_full_adds_the_large_tests_to_the_users_own(monkeypatch):
