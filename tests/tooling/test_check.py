@@ -78,6 +78,17 @@ def test_patch_that_only_changes_a_stock_test_has_it_run(project, pg18):
     assert len(re.findall(r"old/001_old +OK", output)) == 2
 
 
+def test_regression_suite_gets_the_method_and_a_test_of_it(project, pg18):
+    runner = """#!/bin/sh
+    [ "$PG_TEST_INITDB_EXTRA_OPTS $3" = "-c temp_file_compression=lz4 method_in_force" ] &&
+    grep SHOW "${1#--outputdir=}/sql/$3.sql" && grep -x lz4 "${2#--expecteddir=}/expected/$3.out"
+    """
+    test = "test('regress/regress', find_program('sh'), args: files('runner'))\n"
+    write(pg18, {"runner": runner, "meson.build": (pg18 / "meson.build").read_text() + test})
+    output = project.fail(CHECK, "--source", pg18, "regress-lz4", "regress-zstd")
+    assert re.search(r"regress-lz4 +ok.*\nregress-zstd +FAILED", output)
+
+
 def test_make_part_runs_each_suite_unprivileged(project, pg18, tmp_path, monkeypatch):
     # The fake needs none of the part's packages, and the user may be unable to install them.
     (tmp_path / "dpkg-query").write_text("#!/bin/sh\necho installed\n")
