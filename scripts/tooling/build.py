@@ -72,8 +72,6 @@ class Build:
         self.pg = self.path / "pg"
         self._marker = self.path / ".made-by-configure"
         self._settings = self.path / "settings.json"
-        if server_user() is not None:
-            os.umask(0o022)  # Let that user read what root builds.
 
     def settings(self) -> Settings | None:
         """What the directory was configured with; None if it never was."""
@@ -109,6 +107,7 @@ class Build:
         self.validate(settings)
         without_tap = settings.options.get("tap_tests") == "disabled"
         ensure_packages(_PACKAGES if without_tap else PACKAGES_WITH_TAP)
+        _open_umask()
         self.path.mkdir(parents=True, exist_ok=True)
         self._marker.touch()
         self._make_trees()
@@ -132,6 +131,7 @@ class Build:
     def refresh(self) -> None:
         """Bring source/ up to date with the patches."""
         settings = self._require_settings()
+        _open_umask()
         version = source.tree_version(self.upstream)
         if not (self.source.exists() and self._is_set_up(self._meson_arguments(settings, version))):
             self.configure(settings)
@@ -245,6 +245,12 @@ def ensure_built() -> Path:
         build.configure(Settings(options={} if has_modules else {"tap_tests": "disabled"}))
     build.compile()
     return build.bindir
+
+
+def _open_umask() -> None:
+    """Let the server user read what root builds."""
+    if server_user() is not None:
+        os.umask(0o022)
 
 
 if __name__ == "__main__":
