@@ -1,10 +1,15 @@
 """The text of a cover letter: a file of letters/, with its $fields filled in."""
 
 import re
+from itertools import product
 from pathlib import Path
 from string import Template
 
 from bench.reports import figures
+from bench.reports.results import read_results
+from bench.reports.summary import Section, grouped, sections, span
+from bench.reports.tables import aligned, paragraph
+from bench.units import format_size
 from tooling.contents import FIX, parts_of_form
 from tooling.errors import UserError
 from tooling.layout import LETTERS, PATCHES_MASTER
@@ -15,6 +20,7 @@ BLANK = "*** {} HERE ***"
 _PAGE_LINES = 65
 _ONE_PAGE = (FIX, "Core")  # The letters through other parts may take two.
 _MAX_COLUMNS = 76
+_THREAD = f"{figures.DIRECTORY}/thread.csv"
 
 
 def compose(project: Path, part: str, benchmark: str, with_fix: bool = True) -> str:
@@ -30,6 +36,8 @@ def compose(project: Path, part: str, benchmark: str, with_fix: bool = True) -> 
         text = Template(path.read_text("utf-8")).substitute(
             benchmark=benchmark,
             figures=table.plain() if table else "",
+            thread=_thread(project / _THREAD) or BLANK.format(f"THE TABLE OF {_THREAD}"),
+            **_side_effects(project, part),
             fix=fix if with_fix and FIX in parts else "",
         )
     except (KeyError, ValueError) as error:
@@ -49,3 +57,45 @@ def compose(project: Path, part: str, benchmark: str, with_fix: bool = True) -> 
     if problems:
         raise UserError(f"{path} is not fit to send, through {part}", problems)
     return text
+
+
+def _thread(path: Path) -> str:
+    """The table of the list's thread, for each set of conditions: time by d and w."""
+
+    def table(section: Section) -> str:
+        cells = section.cells.values()
+        arms = [arm for arm in section.arms if arm.method != "none"]
+        rows = [["", *(arm.method for arm in arms)]]
+        for duplicates in grouped(section.runs, lambda run: run.duplicates):
+            own = [cell for cell in cells if cell.first.duplicates == duplicates]
+            percents = ([cell.percent(arm, "wall_seconds") for cell in own] for arm in arms)
+            texts = (" / ".join(f"{p.middle:3.0f}" if p else "-" for p in ps) for ps in percents)
+            rows.append([f"d={duplicates}", *texts])
+        widths = " / ".join(grouped(section.runs, lambda run: str(run.connections)))
+        spills = span((r.temp_bytes for r in section.runs if r.method == "none"), format_size)
+        return "\n".join(
+            [paragraph(f"{section.title}; spills {spills}; w = {widths}:"), *aligned(rows)]
+        )
+
+    return "\n\n".join(map(table, sections(read_results(path)))) if path.exists() else ""
+
+
+def _side_effects(project: Path, part: str) -> dict[str, str]:
+    """Beside stock: a part's extra memory, and its CPU time on data that does not compress."""
+    extra, random = [], []
+    paths, peak = (
+        (project / figures.DIRECTORY).glob(figures.PARTS),
+        "peak_memory_bytes_per_connection",
+    )
+    for section in (each for path in paths for each in sections(read_results(path))):
+        arms = [a for a in section.arms if a.label == part.lower() and a.method != "none"]
+        for cell, arm in product(section.cells.values(), arms):
+            if (own := cell.value(arm, peak)) and (stock := cell.value(cell.baseline, peak)):
+                extra.append(own.middle - stock.middle)
+            is_wanted = section.is_paired and cell.first.workload.startswith("bytea")
+            if is_wanted and (percent := cell.percent(arm, "cpu_seconds")):
+                random.append(percent.middle)
+    return {
+        "memory": format_size(max(0, *extra)) if extra else BLANK.format("MEMORY"),
+        "random": span(random, "{:.0f}%".format) or BLANK.format("BYTEA"),
+    }

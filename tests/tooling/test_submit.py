@@ -150,6 +150,29 @@ def test_part_has_its_own_patches_and_letter(project, master):
     assert re.search(r"lz4\nTime on a 125 MB/s disk\n +join of md5 text +60\n", text)
 
 
+def test_letter_draws_on_published_runs_or_has_blanks(project, master):
+    write(project.root, {"letters/core.txt": "Setting\n\n$memory\n$random\n$thread\n"})
+    output = project.run(*SUBMIT, master, "--through=Core", "-o", "blank")
+    assert all(f"{name} HERE" in output for name in ("MEMORY", "BYTEA", "thread.csv"))
+
+    header = "workload,connections,run,wall_seconds,method,"
+    parts = (
+        f"{header}build,paired_queries,cpu_seconds,peak_memory_bytes_per_connection\n"
+        "bytea-join,1,1,1,none,stock,3,10,5000000\nbytea-join,1,1,1,lz4,core,3,9,7000000\n"
+        "bytea-join,1,1,1,zstd,core,3,11,6000000\nbytea-join,1,1,1,lz4,rest,3,5,9000000\n"
+    )
+    thread = f"{header}duplicates,temp_bytes\n" + "".join(
+        f"hashjoin,{w},1,100,none,{d},{w}000000\nhashjoin,{w},1,{100 - d - w},lz4,{d},1\n"
+        for d in (1, 10)
+        for w in (1, 4)
+    )
+    write(project.root, {"doc/results/parts.csv": parts, "doc/results/thread.csv": thread})
+    assert "HERE" not in project.run(*SUBMIT, master, "--through=Core")
+    text = " ".join(read_letter(project.root / "mail/core-v1").get_content().split())
+    assert text.startswith("2.00 MB 90% to 110% Hash join")
+    assert "spills 1.00 MB to 4.00 MB; w = 1 / 4: lz4 d=1 98 / 95 d=10 89 / 86" in text
+
+
 def test_part_without_a_letter_gets_the_general_one(project, master):
     assert "consistent" in project.run("scripts/series", "check")
     project.run(*SUBMIT, master, "--through=Core")
