@@ -69,12 +69,11 @@ def _test(build: Build, tree: Path, tests: list[Path]) -> None:
             )
             options = f"--options=-h 127.0.0.1 -p {port}"
             unprivileged("wine", "pgsql/bin/pg_ctl.exe", "start", "-Ddata", "-llog", options)
-            for test in tests:
-                suite = test.parents[1]
-                command = [f"{build.pg}/src/test/regress/pg_regress", f"--bindir={build.bindir}"]
-                places = [f"--inputdir={suite}", f"--expecteddir={suite}", "--outputdir=."]
-                server = ["--host=127.0.0.1", f"--port={port}", "--user=postgres"]
-                run([*command, *places, *server, test.stem], cwd=tree, env={"PGPASSWORD": password})
+            suite = tests[0].parents[1]
+            command = [f"{build.pg}/src/test/regress/pg_regress", f"--bindir={build.bindir}"]
+            command += [f"--inputdir={suite}", f"--expecteddir={suite}"]
+            command += ["--host=127.0.0.1", f"--port={port}", "--user=postgres"]
+            run([*command, *(test.stem for test in tests)], cwd=tree, env={"PGPASSWORD": password})
         finally:
             with suppress(UserError):  # It fails if nothing runs in our prefix.
                 unprivileged("wineserver", "--kill")
