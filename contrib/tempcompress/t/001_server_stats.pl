@@ -116,7 +116,8 @@ sub test_sessions
 	return unless check_pg_config('#define USE_(LZ4|ZSTD) 1');
 	check_session(
 		'under a limit', "SET temp_file_limit = '1MB';
-		WITH i AS MATERIALIZED (TABLE items) SELECT FROM i WHERE i IS NULL;");
+		WITH i AS MATERIALIZED (TABLE items)
+		SELECT FROM (TABLE i UNION ALL TABLE i) s WHERE s IS NULL;");
 	cmp_ok(
 		$node->safe_psql(
 			'postgres',

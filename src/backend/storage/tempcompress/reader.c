@@ -164,10 +164,9 @@ reader_find(TempCompressReader *reader, int64 pos, TempCompressMark *mark)
 	TempCompressMark end = reader->stream->end;
 	int			nmarks = reader_count_marks(reader, pos);
 
-	*mark = reader->ahead.pos <= pos ? reader->ahead : (TempCompressMark)
-	{
-		0
-	};
+	mark->pos = mark->offset = 0;
+	if (reader->ahead.pos <= pos)
+		*mark = reader->ahead;
 	if (reader->last.pos <= pos && reader->last.pos > mark->pos)
 		*mark = reader->last;
 	if (nmarks > 0 && reader->marks[nmarks - 1].pos > mark->pos)
@@ -339,15 +338,9 @@ tempcompress_reader_forget(TempCompressReader *reader, int64 pos)
 	reader->nmarks = reader_count_marks(reader, pos);
 	reader->ahead_header.stored_len = 0;
 	if (reader->ahead.pos > pos)
-		reader->ahead = (TempCompressMark)
-	{
-		0
-	};
+		memset(&reader->ahead, 0, sizeof(TempCompressMark));
 	if (reader->last.pos > pos)
-		reader->last = (TempCompressMark)
-	{
-		0
-	};
+		memset(&reader->last, 0, sizeof(TempCompressMark));
 }
 
 /*
