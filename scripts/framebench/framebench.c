@@ -66,8 +66,7 @@ measure_file(const char *file, size_t len, TempCompressEncoder *encoder,
 
 		INSTR_TIME_SET_CURRENT(start);
 		if (encoder != NULL)
-			stored_len = tempcompress_encode(encoder, temp_file_compression,
-											 data, FRAME_DATA, frame);
+			stored_len = tempcompress_encode(encoder, data, FRAME_DATA, frame);
 		else
 			stored_len = tempcompress_frame_compress(temp_file_compression,
 													 data, FRAME_DATA, frame);
@@ -101,7 +100,7 @@ Datum
 measure_frames(PG_FUNCTION_ARGS)
 {
 	struct Totals totals = {0};
-	TempCompressEncoder encoder = {0};
+	TempCompressEncoder *encoder = NULL;
 	Datum	   *files;
 	int			nfiles;
 	TupleDesc	desc;
@@ -113,6 +112,9 @@ measure_frames(PG_FUNCTION_ARGS)
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "return type must be a row type");
 
+	if (!PG_GETARG_BOOL(2))
+		encoder = tempcompress_encoder_create(CurrentMemoryContext, temp_file_compression);
+
 	deconstruct_array(PG_GETARG_ARRAYTYPE_P(0), BYTEAOID, -1, false, TYPALIGN_INT,
 					  &files, NULL, &nfiles);
 	for (int i = 0; i < nfiles; i++)
@@ -122,7 +124,7 @@ measure_frames(PG_FUNCTION_ARGS)
 
 		if (PG_GETARG_BOOL(1))
 			len = strip_trailers(VARDATA(file), len);
-		measure_file(VARDATA(file), len, PG_GETARG_BOOL(2) ? NULL : &encoder, &totals);
+		measure_file(VARDATA(file), len, encoder, &totals);
 		pfree(file);
 	}
 

@@ -7,9 +7,8 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "storage/tempcompress_internal.h"
+#include "storage/tempcompress_planes.h"
 
-TempCompressProcess tempcompress_process;
 volatile sig_atomic_t InterruptPending;
 
 void *
@@ -39,17 +38,15 @@ pfree(void *pointer)
  * AddressSanitizer.
  */
 void *
-tempcompress_scratch(TempCompressScratch which, size_t size)
+tempcompress_scratch(TempCompressScratch *scratch, size_t size)
 {
-	TempCompressProcess *process = &tempcompress_process;
-
-	if (process->scratch[which] == NULL || size != process->scratch_size[which])
+	if (scratch->data == NULL || size != scratch->size)
 	{
-		free(process->scratch[which]);
-		process->scratch[which] = palloc(size);
-		process->scratch_size[which] = size;
+		free(scratch->data);
+		scratch->data = palloc(size);
+		scratch->size = size;
 	}
-	return process->scratch[which];
+	return scratch->data;
 }
 
 void

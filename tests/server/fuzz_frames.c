@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "storage/tempcompress_internal.h"
+#include "storage/tempcompress_planes.h"
 #include "test_tempfile.h"
 
 #define PREFIX_SIZE		3

@@ -15,7 +15,8 @@ def arguments(source: Path, built: Path) -> Command:
         *("-O2", "-Wall", "-Werror", "-D_GNU_SOURCE", "-fno-strict-aliasing"),
         *("-ffunction-sections", "-Wl,--gc-sections"),
         *(f"-I{path}" for path in (built / "src/include", source / "src/include", source / TESTS)),
-        HERE / "backend.c",
+        *("-include", HERE / "standalone.h"),
+        HERE / "backend.c",  # Of two weak definitions, the first counts.
         source / TESTS / "test_tempfile.c",
         *(source / "src/backend/storage/tempcompress" / name for name in _FRAME_CODE),
         built / "src/common/libpgcommon_srv.a",

@@ -94,8 +94,8 @@ def outcomes(generator, server):
         # Without its limit a query shows all of its rows, and its last sort can spill.
         query = re.sub(r"LIMIT 100\s*;\s*$", "", texts[number])
         found = {method: run(server, query, method) for method in ("none", "lz4", "zstd", "auto")}
-        # With room to spare, auto would leave nearly every frame raw.
-        limit_kb = 2 * found["none"][1] // 1024 + 1024
+        # With room to spare, auto would leave nearly every frame raw.  This is all that it needs.
+        limit_kb = int(1.2 * found["zstd"][1]) // 1024 + 1024
         return found | {"auto, short of space": run(server, query, "auto", limit_kb)}
 
     return run_all
