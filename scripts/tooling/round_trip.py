@@ -31,6 +31,7 @@ def try_packages(directory: Path) -> None:
         ["upload /etc/hosts /etc/hosts"],
         chroot.copy_in(directory, "/packages"),
         chroot.copy_in(PROJECT / "doc", "/project/doc"),
+        chroot.copy_in(PROJECT / "scripts", "/project/scripts"),
         chroot.copy_in(PROJECT / "tests/package", "/project/tests/package"),
         chroot.shell("pytest -vx /project/tests/package/round_trip.py", "THROWAWAY_SYSTEM=1"),
     )

@@ -121,7 +121,7 @@ def test_upgrade(stock):
 def test_extensions_give_what_they_gave_on_stock(stock):
     assert observe() == {"reports": stock["reports"], "disk": stock["disk"]}
     for method in ("lz4", "zstd", "auto"):
-        seen = observe(f"SET temp_file_compression = {method}; SET temp_file_limit = '40MB';")
+        seen = observe(f"SET temp_file_compression = {method}; SET temp_file_limit = '10MB';")
         assert seen["reports"] == stock["reports"]
         explained, written = seen["disk"]
         assert 0 < explained < stock["disk"][0] / 2 and 0 < written < stock["disk"][1] / 2
@@ -135,10 +135,17 @@ def test_auto_fits_a_spill_that_stock_could_not(stock):
         assert cluster.sql(LIMITED_SORT) == stock["sort"]
 
 
-def test_estimate(stock):
-    methods = [row.split("|") for row in MAIN.sql(guide("Choose a value")[0]).splitlines()]
-    assert [row[0] for row in methods] == ["lz4", "zstd"]
-    assert all(int(row[1]) > 1000000 for row in methods)
+def test_trial(stock):
+    grant, trial = guide("Choose a value")
+    MAIN.sql("CREATE ROLE analyst")
+    choose = "SET ROLE analyst; SET temp_file_compression = lz4"
+    assert "permission denied" in MAIN.sql(choose, fails=True)
+    MAIN.sql(grant + choose)
+
+    rows = (row.split("|") for row in MAIN.sql(trial).splitlines())
+    written = {row[0]: int(row[1]) for row in rows}
+    assert list(written) == ["none", "lz4", "zstd", "auto"]
+    assert 0 < written["zstd"] < written["none"] / 2
 
 
 def test_monitoring_shows_the_saving_of_each_database(stock):
@@ -261,20 +268,16 @@ def test_go_back(stock):
         MAIN.sql("CREATE EXTENSION IF NOT EXISTS tempcompress", database)
     Path("/etc/postgresql/18/main/conf.d/own.conf").write_text("Temp_File_Compression = lz4\n")
 
-    clear_database, list_files, downgrade = guide("Go back")
-    for database in DATABASES:
-        MAIN.sql(clear_database, database)
-    SHARD.sql(clear_database)
+    clear, downgrade = guide("Go back")
+    remains = shell(clear, "postgres", cwd="/project", fails=True)
+    assert "server shard in database postgres" in remains and "own.conf, line 1" in remains
     MAIN.sql("ALTER SERVER shard OPTIONS (DROP options)")
+    shell("""
+        sed -i '/^temp_file_compression/Id; s/,tempcompress//' \\
+            /etc/postgresql/18/*/postgresql.conf /etc/postgresql/18/main/conf.d/own.conf
+    """)
     for cluster in (MAIN, STANDBY, SHARD):
-        for row in cluster.sql(list_files).splitlines():
-            file, line, name, _ = row.split("|")
-            is_list = name == "shared_preload_libraries"
-            if file.endswith("auto.conf"):
-                cluster.sql(f"ALTER SYSTEM SET {name} = {LIBRARIES if is_list else 'DEFAULT'}")
-            else:
-                shell(f"sed -i '{line}s/{',tempcompress' if is_list else '.*'}//' {file}")
-        assert not cluster.sql(list_files)
+        assert "Ready" in shell(f"export PGPORT={cluster.port}; {clear}", "postgres", "/project")
     shell(downgrade)
 
     assert installed() == stock["packages"]

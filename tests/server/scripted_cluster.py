@@ -1,9 +1,13 @@
 """A cluster that runs SQL scripts, and leaves its data to another server."""
 
+from __future__ import annotations
+
 import signal
 
+from tooling import process
 from tooling.cluster import Cluster
 from tooling.errors import UserError
+from tooling.unprivileged import identity
 
 
 class ScriptedCluster(Cluster):
@@ -18,6 +22,12 @@ class ScriptedCluster(Cluster):
         """Shut down cleanly, for another server to take over the data."""
         self._postmaster.send_signal(signal.SIGINT)
         self._postmaster.wait()
+
+    def upgrade_from(self, old: ScriptedCluster) -> None:
+        """Run pg_upgrade, which writes to its working directory.  Both must be stopped."""
+        command: process.Command = [self._bindir / "pg_upgrade", "--no-sync", "--username=bench"]
+        places: process.Command = ["-b", old._bindir, "-d", old.data, "-D", self.data]
+        process.capture([*command, *places], cwd=self.socket_directory, env=self._env, **identity())
 
     def crash(self) -> None:
         """Shut down at once, and leave every file as it is."""

@@ -1,10 +1,19 @@
 """A cluster made by stock PostgreSQL works on the patched server, and on stock again."""
 
+from __future__ import annotations
+
+import re
+import shutil
+from contextlib import ExitStack
 from pathlib import Path
+
+import pytest
 
 from scripted_cluster import ScriptedCluster
 from tooling.cluster import scratch_directory
+from tooling.errors import UserError
 from tooling.interrupt import cleanup_stack
+from tooling.layout import PROJECT
 from tooling.setting import SETTING
 
 _LOAD = """
@@ -33,6 +42,52 @@ DO $$BEGIN
     ASSERT (SELECT sum(hashtext(a.v) # b.i) FROM t a JOIN t b USING (i)) = (TABLE expected);
 END$$;
 """
+_ODD_DATABASE = '"it\'s a=b \\ too"'
+_ADOPT = rf"""
+CREATE ROLE "An analyst";
+CREATE ROLE intern;
+GRANT ALL ON PARAMETER {SETTING}, work_mem TO "An analyst" WITH GRANT OPTION;
+GRANT SET ON PARAMETER {SETTING} TO PUBLIC;
+SET ROLE "An analyst";
+GRANT SET ON PARAMETER {SETTING} TO intern;
+RESET ROLE;
+ALTER ROLE ALL SET {SETTING} = auto;
+ALTER ROLE intern SET {SETTING} = lz4;
+ALTER ROLE intern IN DATABASE postgres SET {SETTING} = zstd;
+ALTER DATABASE postgres SET {SETTING} = lz4;
+ALTER DATABASE postgres SET work_mem = '5MB';
+ALTER SYSTEM SET {SETTING} = zstd;
+ALTER SYSTEM SET shared_preload_libraries = auto_explain, '$libdir/tempcompress', amcheck;
+\c template1
+CREATE EXTENSION tempcompress;
+CREATE FUNCTION answer() RETURNS int SET {SETTING} = none SET work_mem = '6MB' RETURN 42;
+\c postgres
+CREATE DATABASE {_ODD_DATABASE};
+CREATE EXTENSION tempcompress;
+CREATE VIEW savings AS TABLE tempcompress_server_stats;
+CREATE PROCEDURE choose() LANGUAGE sql AS 'SET {SETTING} = lz4';
+"""
+_OLD_EXTENSION = """
+CREATE ROLE analyst;
+CREATE EXTENSION tempcompress VERSION '{}';
+CREATE VIEW counts AS SELECT * FROM tempcompress_stats();
+CREATE VIEW estimates AS SELECT method, raw_bytes FROM tempcompress_estimate('SELECT 1');
+REVOKE ALL ON FUNCTION tempcompress_stats(), tempcompress_estimate(text, int) FROM PUBLIC;
+GRANT ALL ON FUNCTION tempcompress_stats(), tempcompress_estimate(text, int) TO analyst;
+"""
+_USE_EXTENSION = """
+TABLE counts;
+TABLE estimates;
+SELECT DISTINCT proname, role FROM pg_proc, unnest('{public, analyst}'::name[]) role
+WHERE proname ~ '^tempcompress_(stats|estimate)' AND has_function_privilege(role, oid, 'EXECUTE')
+ORDER BY 1, 2;
+"""
+
+
+def _start(stack: ExitStack, bindir: Path, home: Path | None = None) -> ScriptedCluster:
+    cluster = ScriptedCluster(stack, bindir, home or scratch_directory(stack, Path("/tmp")))
+    cluster.start({})
+    return cluster
 
 
 def test_there_and_back(stock: Path, patched: Path) -> None:
@@ -40,7 +95,74 @@ def test_there_and_back(stock: Path, patched: Path) -> None:
     with cleanup_stack() as stack:
         home = scratch_directory(stack, Path("/tmp"))
         for bindir, script in steps:
-            cluster = ScriptedCluster(stack, bindir, home)
-            cluster.start({})
+            cluster = _start(stack, bindir, home)
             cluster.sql(script)
             cluster.stop()
+
+
+def test_going_back(stock: Path, patched: Path) -> None:
+    with cleanup_stack() as stack:
+        home = scratch_directory(stack, Path("/tmp"))
+        script = shutil.copy(PROJECT / "scripts/going-back.sql", home)
+        cluster = _start(stack, patched, home)
+        cluster.sql(_ADOPT)
+        configuration = cluster.data / "postgresql.conf"
+        original = configuration.read_text()
+        configuration.write_text(f"{original}{SETTING.title()} = lz4\n")
+
+        def go_back() -> str:
+            return cluster.run("psql", "-X", "-f", script, cluster.conninfo)
+
+        with pytest.raises(UserError, match="view public.savings depends"):
+            go_back()
+        cluster.sql("DROP VIEW savings")
+        with pytest.raises(UserError, match=r"choose\(\) in database postgres\n.*conf, line \d+\n"):
+            go_back()
+        cluster.sql("DROP PROCEDURE choose")
+        configuration.write_text(original)
+        assert "Ready" in go_back()
+        cluster.stop()
+
+        cluster = _start(stack, stock, home)
+        assert cluster.sql("SHOW shared_preload_libraries").strip() == "auto_explain, amcheck"
+        assert cluster.sql("SELECT parname FROM pg_parameter_acl").strip() == "work_mem"
+        dump = cluster.run("pg_dumpall", "-d", cluster.conninfo)
+        assert not re.search("temp_?(file_)?compress", dump)
+        assert dump.count("SET work_mem TO '6MB'") == 2
+        assert cluster.sql("SHOW work_mem").strip() == "5MB"
+        cluster.stop()
+        _pg_upgrade(stack, stock, cluster)
+
+
+def _pg_upgrade(stack: ExitStack, bindir: Path, old: ScriptedCluster) -> ScriptedCluster:
+    """Move a stopped cluster's data into a new one, and start that."""
+    new = _start(stack, bindir)
+    new.stop()
+    new.upgrade_from(old)
+    new.start({})
+    return new
+
+
+@pytest.mark.parametrize("version", ["1.0", "1.1"])
+def test_old_extension(patched: Path, version: str) -> None:
+    """Views and privileges survive a dump at either version, pg_upgrade, and the update."""
+    with cleanup_stack() as stack:
+        cluster = _start(stack, patched)
+        cluster.sql(_OLD_EXTENSION.format(version))
+        if version == "1.1":
+            cluster.sql("REVOKE ALL ON FUNCTION tempcompress_estimate(text, int, int8) FROM PUBLIC")
+        expected = cluster.sql(_USE_EXTENSION)
+        assert "analyst" in expected and "public" not in expected
+
+        def restored(first: str) -> str:
+            dump = cluster.run("pg_dump", cluster.conninfo)
+            fresh = r"DROP DATABASE IF EXISTS copy; CREATE DATABASE copy; \c copy"
+            cluster.sql(f"{fresh}\n{first}\n{dump}")
+            return cluster.sql(f"\\c copy\n{_USE_EXTENSION}")
+
+        assert restored(f"CREATE EXTENSION tempcompress VERSION '{version}';") == expected
+        cluster.stop()
+        cluster = _pg_upgrade(stack, patched, cluster)
+        assert cluster.sql(_USE_EXTENSION) == expected
+        assert cluster.sql("ALTER EXTENSION tempcompress UPDATE;" + _USE_EXTENSION) == expected
+        assert restored("") == expected
