@@ -58,7 +58,13 @@ def _test(build: Build, tree: Path, tests: list[Path]) -> None:
     (tree / "password").chmod(0o600)
 
     def unprivileged(*command: str) -> None:
-        env = {"WINEPREFIX": f"{tree}/wine", "WINEDEBUG": "-all", "LC_ALL": "C"}
+        # Wine's programs find each other through TMPDIR, so it must outlast each of them.
+        env = {
+            "WINEPREFIX": f"{tree}/wine",
+            "TMPDIR": str(tree),
+            "WINEDEBUG": "-all",
+            "LC_ALL": "C",
+        }
         run_unprivileged(command, cwd=tree, env=env)
 
     with lent(tree):
