@@ -24,10 +24,11 @@ def copied(build: Build) -> Iterator[Path]:
     try:
         yield shutil.copytree(build.source, tree, dirs_exist_ok=True)
     except UserError as error:
-        kept = tree.rename(f"{tree}-failed")
-        raise UserError(f"{error}\nThe build and its logs are kept in {kept}") from error
-    finally:
-        shutil.rmtree(tree, ignore_errors=True)
+        raise UserError(f"{error}\nThe build and its logs are kept in {tree}") from error
+    except BaseException:
+        shutil.rmtree(tree)
+        raise
+    shutil.rmtree(tree)
 
 
 def configure(tree: Path, compiler: str, *options: str) -> None:
