@@ -24,6 +24,7 @@
 #include "miscadmin.h"
 #include "storage/tempcompress_auto.h"
 #include "storage/tempcompress_internal.h"
+#include "utils/guc.h"
 #include "utils/memdebug.h"
 
 /* A spill that has borrowed no more than this can keep its buffers when idle. */
@@ -108,12 +109,12 @@ writer_grow(TempCompressWriter *writer, char **buffer, size_t *size, size_t leas
 static void
 writer_free_buffers(TempCompressWriter *writer)
 {
-	if (dlist_node_is_detached(&writer->node))
-		return;
-
-	dlist_delete_thoroughly(&writer->node);
-	tempcompress_memory_borrow(writer->spill,
-							   writer->share - (int64) (writer->tail_size + writer->gather_size));
+	if (!dlist_node_is_detached(&writer->node))
+	{
+		dlist_delete_thoroughly(&writer->node);
+		tempcompress_memory_borrow(writer->spill,
+								   writer->share - (int64) (writer->tail_size + writer->gather_size));
+	}
 	if (writer->tail != NULL)
 		pfree(writer->tail);
 	if (writer->gather != NULL)
@@ -262,8 +263,9 @@ writer_write_slow(TempCompressWriter *writer, const char *ptr, size_t size)
 			size -= writer->room;
 			writer->next += writer->room;
 			writer->room = 0;
-			raw = writer_store(writer, writer->tail + TEMPCOMPRESS_RAW_HEADER,
-							   writer_tail_len(writer), true);
+			if (writer_tail_len(writer) > 0)
+				raw = writer_store(writer, writer->tail + TEMPCOMPRESS_RAW_HEADER,
+								   writer_tail_len(writer), true);
 			writer->next = writer->tail + TEMPCOMPRESS_RAW_HEADER;
 		}
 
@@ -371,6 +373,25 @@ tempcompress_writer_free(TempCompressWriter *writer)
 }
 
 /*
+ * Like tempcompress_writer_flush(), for a stream that has no frame yet.  But hold
+ * on to what an ordinary BufFile would still have in its buffer.  That stays the
+ * tail, in a chunk of just its size that is left out of the budget.
+ */
+static void
+writer_park(TempCompressWriter *writer)
+{
+	size_t		len = writer_tail_len(writer) % BLCKSZ;
+	char	   *rest = MemoryContextAlloc(writer->spill->context, TEMPCOMPRESS_RAW_HEADER + len);
+
+	writer->next -= len;
+	memcpy(rest + TEMPCOMPRESS_RAW_HEADER, writer->next, len);
+	tempcompress_writer_flush(writer);
+
+	writer->tail = rest;
+	writer->next = rest + TEMPCOMPRESS_RAW_HEADER + len;
+}
+
+/*
  * Announce that the writers that a spill has used so far will now be idle.  If
  * their buffers are worth having for others, they are flushed.
  */
@@ -381,5 +402,16 @@ tempcompress_writers_pause(TempCompressSpill *spill)
 		return;
 
 	while (!dlist_is_empty(&spill->writers))
-		tempcompress_writer_flush(dlist_head_element(TempCompressWriter, node, &spill->writers));
+	{
+		TempCompressWriter *writer = dlist_head_element(TempCompressWriter, node, &spill->writers);
+
+		/*
+		 * Many small files must not meet a limit that they otherwise would
+		 * not.
+		 */
+		if (temp_file_limit >= 0 && writer->stream->end.pos == 0 && writer->tail != NULL)
+			writer_park(writer);
+		else
+			tempcompress_writer_flush(writer);
+	}
 }

@@ -123,6 +123,27 @@ sub test_memory_of_batches
 	return;
 }
 
+# Without compression, these files are so small that few are ever written.  A
+# wrong guess makes the number of batches grow, so that they are appended to.
+sub test_small_batches
+{
+	my $sql = "SET work_mem = 256; SET temp_file_limit = 100; SET log_temp_files = -1;
+		SELECT sum(hashtext(t || u)) FROM ($join) j";
+	my %guesses = (
+		'overestimate' => pretend_rows(5e7) . $sql,
+		'underestimate' => $sql =~ s/limit = 100/limit = 100000/r =~ s/= 256/= 64/r =~
+		  s/b\.k/b.k AND b.id + 0 = b.id/r);
+
+	foreach my $name (sort keys %guesses)
+	{
+		my $expected = with_method($node, 'none', $guesses{$name});
+
+		is(with_method($node, $_, $guesses{$name}), $expected, "$_: small files, $name")
+		  foreach all_methods();
+	}
+	return;
+}
+
 # All frames are of full size, but the last of each file.
 sub test_few_batches
 {
@@ -556,6 +577,7 @@ test_hash_join();
 test_changing_setting();
 test_memory_of_batches();
 test_few_batches();
+test_small_batches() if $block >= 8192;
 test_frames_of_batches(512);
 test_frames_of_batches(4096) if large_tests();
 test_parallel_hash_join();
