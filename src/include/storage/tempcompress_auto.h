@@ -77,6 +77,7 @@ typedef struct TempCompressMeter
 	bool		unmanaged;		/* as in TempCompressStorage */
 	int64		tallies[NUM_TEMPCOMPRESS_TALLIES];
 	int64		cache_size;		/* of the kernel; 0 if not asked for yet */
+	double		disk_price;		/* as last measured, without any stalls */
 
 	/* For room.c */
 	dlist_head	holders;		/* those that may have space to give */

@@ -91,7 +91,7 @@ extern TempCompressEncoder *tempcompress_encoder_create(MemoryContext context,
 														TempCompression method);
 extern void tempcompress_encoder_reset(TempCompressEncoder *encoder);
 extern void tempcompress_encoder_set_price(TempCompressEncoder *encoder, double price);
-extern bool tempcompress_encoder_wants_rewrite(TempCompressEncoder *encoder);
+extern bool tempcompress_encoder_wants_rewrite(TempCompressEncoder *encoder, double price);
 extern size_t tempcompress_encode(TempCompressEncoder *encoder, const char *data,
 								  size_t len, char *frame);
 

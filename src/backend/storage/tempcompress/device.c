@@ -56,6 +56,9 @@
 /* What we know of a disk's speed is out of date after so many milliseconds. */
 #define PROBE_MAX_AGE		3000
 
+/* The most by which one probe can raise the price */
+#define PROBE_MAX_RISE		1.05
+
 typedef struct TempCompressDevice
 {
 	pg_atomic_uint64 id;		/* st_dev + 1, or 0 if the slot is unused */
@@ -236,6 +239,10 @@ tempcompress_meter_fill(TempCompressMeter *meter)
 /*
  * Return the price of a byte that goes to disk.  One process at a time measures
  * it for all, and the others make do with the figure before.
+ *
+ * A probe that queues behind other writes, our own above all, says little about
+ * the disk's speed.  So a quick one is believed at once, and slow ones only by
+ * degrees.  If others really hold us up, our own writes will tell.
  */
 static double
 meter_disk_price(TempCompressMeter *meter)
@@ -247,7 +254,11 @@ meter_disk_price(TempCompressMeter *meter)
 	if (((TimestampTz) then > now || TimestampDifferenceExceeds(then, now, PROBE_MAX_AGE)) &&
 		pg_atomic_compare_exchange_u64(&device->probed_at, &then, now))
 	{
-		pg_atomic_write_u64(&device->picoseconds, 1000 * tempcompress_probe_disk(meter->directory));
+		double		before = pg_atomic_read_u64(&device->picoseconds);
+		double		measured = 1000 * tempcompress_probe_disk(meter->directory);
+
+		pg_atomic_write_u64(&device->picoseconds,
+							before > 0 ? Min(measured, before * PROBE_MAX_RISE) : measured);
 		pg_atomic_write_u64(&device->probed_at, GetCurrentTimestamp());
 	}
 
@@ -264,11 +275,15 @@ tempcompress_meter_price(TempCompressMeter *meter, const TempCompressStorage *st
 	meter_attach(meter, storage, owner);
 
 	/* If room is short, the price is of no interest, and a probe takes room. */
-	if (!meter->squeezed && (meter->caught_up || tempcompress_meter_fill(meter) >= 1))
+	if (!meter->squeezed)
 	{
-		double		price = meter_disk_price(meter);
+		double		fill = meter->caught_up ? 1 : tempcompress_meter_fill(meter);
 
-		return Max(price, load.price);
+		/* Start measuring before the kernel starts writing. */
+		if (fill >= 0.5)
+			meter->disk_price = meter_disk_price(meter);
+		if (fill >= 1)
+			return Max(meter->disk_price, load.price);
 	}
 
 	return load.price;

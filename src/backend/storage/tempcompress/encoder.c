@@ -73,9 +73,9 @@ tempcompress_encoder_set_price(TempCompressEncoder *encoder, double price)
  * See tempcompress_policy_wants_rewrite().
  */
 bool
-tempcompress_encoder_wants_rewrite(TempCompressEncoder *encoder)
+tempcompress_encoder_wants_rewrite(TempCompressEncoder *encoder, double price)
 {
-	return tempcompress_policy_wants_rewrite(&encoder->policy, encoder->price);
+	return tempcompress_policy_wants_rewrite(&encoder->policy, price);
 }
 
 static TempCompression

@@ -339,7 +339,8 @@ tempcompress_make_room(TempCompressMeter *meter, size_t len)
 /*
  * Take back for time rather than for room.  A spill begins raw, in case it stays
  * in the kernel's cache.  When it turns out not to, there is a moment in which
- * those frames can still be kept from going to a slow disk.
+ * those frames can still be kept from going to a slow disk.  That is much work,
+ * so a passing stall is no reason for it.
  */
 void
 tempcompress_catch_up(TempCompressMeter *meter)
@@ -351,7 +352,7 @@ tempcompress_catch_up(TempCompressMeter *meter)
 
 	if (fill > 2)
 		meter->caught_up = true;
-	else if (tempcompress_encoder_wants_rewrite(meter->spill->encoder))
+	else if (tempcompress_encoder_wants_rewrite(meter->spill->encoder, meter->disk_price))
 	{
 		meter->caught_up = true;
 		while (!INTERRUPTS_PENDING_CONDITION() && room_shrink_file(meter, meter))
