@@ -153,6 +153,14 @@ sub test_fault
 	return;
 }
 
+# A held cursor's file outlasts its client by a moment.
+sub wait_for_no_files
+{
+	$node->poll_query_until('postgres', 'SELECT NOT EXISTS (TABLE temp_files)')
+	  or die 'timed out waiting for the sessions to end';
+	return;
+}
+
 # Connections keep a cursor each, on a disk that the best method just fits.
 sub test_server
 {
@@ -163,6 +171,8 @@ sub test_server
 
 	my $space = with_method($node, (compression_methods())[-1],
 		"$declare; SELECT temp_bytes_in_use()");
+	wait_for_no_files();
+
 	my $filler = leave_free($directory, promised($count * ($space + 4096)));
 	my @sessions =
 	  map { $node->background_psql('postgres', on_error_stop => 0) } 1 .. $count;
@@ -183,8 +193,7 @@ sub test_server
 		$count * 15000 - ($name =~ /transaction/ ? 10 : 0),
 		"$count cursors, $name");
 	$_->quit foreach @sessions;
-	$node->poll_query_until('postgres', 'SELECT NOT EXISTS (TABLE temp_files)')
-	  or die 'timed out waiting for the sessions to end';
+	wait_for_no_files();
 	return;
 }
 
@@ -210,6 +219,7 @@ SKIP:
 	  or skip 'PG_TEST_SMALL_FILESYSTEM is not set', 1;
 	my $link = $node->data_dir . '/base/pgsql_tmp';
 
+	wait_for_no_files();
 	rmdir($link) or die "could not remove $link: $!";
 	symlink(tempdir(DIR => $directory, CLEANUP => 1), $link)
 	  or die "could not link $link: $!";
