@@ -201,6 +201,16 @@ def test_a_spill_beyond_the_modelled_cache_is_read_from_the_disk(places, tmp_pat
     assert "a modelled cloud volume of 50.0 MB/s, 3,000 requests/s" in " ".join(stdout.split())
 
 
+@needs_mounts
+def test_auto_compresses_for_a_slow_disk_from_a_connections_first_query(places, tmp_path):
+    work = ("--rows=700k", "--duplicates=1", "--connections=1", "--runs=1", "--methods=zstd,auto")
+    run(*places, *work, "--disk=hdd", "--memory-cap=100MB")
+    zstd, auto = sorted(read_results(tmp_path / "results.csv"), key=lambda r: r.method == "auto")
+    raw_bytes = 2 * 68 * 700_000
+    assert 0 < zstd.temp_bytes < raw_bytes / 2
+    assert 0 < auto.temp_bytes < raw_bytes / 2
+
+
 def slight_memory_cap():
     return f"--memory-cap={procfs.meminfo()['MemAvailable'] // MB - 500}MB"
 

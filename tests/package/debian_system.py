@@ -13,7 +13,7 @@ def guide(heading):
     """The commands in a section of the guide, block by block."""
     text = (HERE / "../../doc/production.md").read_text()
     section = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    return re.findall(r"(?ms)^```(?:sh|sql)\n(.*?)^```", section)
+    return re.findall(r"(?ms)^```(?:sh|sql|dockerfile)\n(.*?)^```", section)
 
 
 def shell(script, user="root", cwd="/", stdin="", fails=False):

@@ -4,8 +4,10 @@ The tests are the steps of one story, and take over the system that they run on.
 "scripts/check packages" runs them in a chroot.
 """
 
+import json
 import os
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -288,3 +290,28 @@ def test_go_back(stock):
     assert MAIN.sql("SELECT count(*) FROM remote.sales") == "200000"
     assert MAIN.sql("SHOW work_mem", "Other one") == "5MB"
     assert not re.search("temp_?(file_)?compress", shell("pg_dumpall --schema-only", "postgres"))
+
+
+def test_container(stock):
+    """The recipe's steps, on this system in place of an image, under a made-up control group."""
+    recipe, _, question = guide("In a container")
+    steps = dict(line.split(" ", 1) for line in recipe.replace("\\\n", "").splitlines())
+    *files, target = steps["COPY"].split()
+    shell(f"""
+        service postgresql stop
+        apt-get purge 'postgresql*'
+        rm -rf /etc/postgresql* /var/lib/postgresql/18
+        mkdir {target}; cd /packages; cp {" ".join(files)} {target}
+        {steps["RUN"]}
+        pg_conftool 18 main set listen_addresses ''
+    """)
+    start = f"""
+        mount -t tmpfs none /sys/fs/cgroup
+        echo {4 * 2**30} > /sys/fs/cgroup/memory.max
+        echo {4 * 2**30 - 300 * 2**20} > /sys/fs/cgroup/memory.current
+        {shlex.join(json.loads(steps["CMD"]))} > /dev/null 2>&1 &
+    """
+    shell(f"unshare --mount --propagation unchanged sh -ec {shlex.quote(start)}")
+    port = shell("timeout 60 sh -c 'until pg_isready -q; do sleep 1; done'; pg_lsclusters -h")
+    answer = Cluster("main", port.split()[2]).sql(question)
+    assert "the kernel can cache 300 MB" in answer

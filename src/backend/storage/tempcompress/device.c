@@ -50,6 +50,9 @@
 /* A spill is gone before much larger ones have pushed it out of the cache. */
 #define MAX_PEERS			8
 
+/* Our writes are compared with those of others over this many bytes. */
+#define OTHERS_WINDOW		(4 * 1024 * 1024)
+
 /* Spills that hold less than this between them fit in any cache. */
 #define MIN_CACHED			(1024 * 1024)
 
@@ -63,6 +66,7 @@ typedef struct TempCompressDevice
 {
 	pg_atomic_uint64 id;		/* st_dev + 1, or 0 if the slot is unused */
 	pg_atomic_uint64 tallies[NUM_TEMPCOMPRESS_TALLIES];
+	pg_atomic_uint64 written;	/* bytes, ever */
 	pg_atomic_uint64 probed_at; /* a TimestampTz */
 	pg_atomic_uint64 picoseconds;	/* that a byte then took to write */
 } TempCompressDevice;
@@ -107,6 +111,7 @@ tempcompress_device_init(void)
 	for (int i = 0; !found && i < MAX_DEVICES; i++)
 	{
 		pg_atomic_init_u64(&devices[i].id, 0);
+		pg_atomic_init_u64(&devices[i].written, 0);
 		pg_atomic_init_u64(&devices[i].probed_at, 0);
 		pg_atomic_init_u64(&devices[i].picoseconds, 0);
 		for (int j = 0; j < NUM_TEMPCOMPRESS_TALLIES; j++)
@@ -160,6 +165,7 @@ meter_attach(TempCompressMeter *meter, const TempCompressStorage *storage, void 
 			break;
 	}
 	meter->device = device;
+	meter->written_then = pg_atomic_read_u64(&device->written);
 	dlist_push_tail(&tempcompress_meters, &meter->node);
 }
 
@@ -231,7 +237,11 @@ tempcompress_meter_fill(TempCompressMeter *meter)
 	if (held < MIN_CACHED)
 		return 0;
 	if (meter->cache_size == 0)
+	{
 		meter->cache_size = Max(tempcompress_probe_memory(""), 1);
+		elog(DEBUG1, "the kernel can cache %" PRId64 " MB of temporary files",
+			 meter->cache_size / (1024 * 1024));
+	}
 
 	return held / (meter->cache_size * CACHE_SHARE);
 }
@@ -266,6 +276,33 @@ meter_disk_price(TempCompressMeter *meter)
 }
 
 /*
+ * Return the number of spills that are writing to a meter's file system, as far
+ * as they have a processor each.  They compress side by side, but take turns at
+ * the disk, so each has only that part of its speed.
+ */
+static double
+meter_writers(TempCompressMeter *meter)
+{
+	if (meter->processors == 0)
+		meter->processors = tempcompress_probe_processors();
+
+	return Min(1 + meter->others, meter->processors);
+}
+
+/*
+ * Count a write, and those that others have made since our last.
+ */
+static void
+meter_count_write(TempCompressMeter *meter, size_t bytes)
+{
+	uint64		written = pg_atomic_fetch_add_u64(&meter->device->written, bytes);
+
+	meter->others += (written - meter->written_then - meter->others * bytes) / (OTHERS_WINDOW + bytes);
+	meter->others = Min(meter->others, MAX_PEERS - 1);
+	meter->written_then = written + bytes;
+}
+
+/*
  * Return the price of the next bytes that a spill stores.
  */
 double
@@ -281,7 +318,7 @@ tempcompress_meter_price(TempCompressMeter *meter, const TempCompressStorage *st
 
 		/* Start measuring before the kernel starts writing. */
 		if (fill >= 0.5)
-			meter->disk_price = meter_disk_price(meter);
+			meter->disk_price = meter_disk_price(meter) * meter_writers(meter);
 		if (fill >= 1)
 			return Max(meter->disk_price, load.price);
 	}
@@ -350,5 +387,6 @@ tempcompress_meter_end_write(TempCompressMeter *meter, instr_time start, size_t 
 
 		if (time <= SLOW_WRITE || !was_only_preempted())
 			tempcompress_policy_note_write(&load, bytes, time);
+		meter_count_write(meter, bytes);
 	}
 }

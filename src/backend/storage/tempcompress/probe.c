@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * probe.c
- *	  Asking the system about its memory and its disks.
+ *	  Asking the system about its memory, processors and disks.
  *
  * Only Linux answers.  Elsewhere, "auto" goes by the time that its writes take.
  *
@@ -16,6 +16,9 @@
 #include "postgres.h"
 
 #include <fcntl.h>
+#ifdef __linux__
+#include <sched.h>
+#endif
 #include <unistd.h>
 
 #include "common/pg_prng.h"
@@ -23,19 +26,48 @@
 #include "storage/tempcompress_auto.h"
 #include "utils/wait_event.h"
 
-/* A disk is timed in pieces of this size, until either limit is reached. */
-#define PROBE_PIECE			(1024 * 1024)
-#define PROBE_MAX_BYTES		(4 * PROBE_PIECE)
+/*
+ * A disk is timed in pieces, until either limit is reached.  Their size is about
+ * that of the requests that a spill comes down to, once the kernel has merged
+ * its writes, or read ahead.
+ */
+#define PROBE_PIECE			(256 * 1024)
+#define PROBE_MAX_PIECES	8
 #define PROBE_MAX_TIME		(20 * NS_PER_MS)
 
+/* Where a version of control groups keeps its figures */
+typedef struct TempCompressCgroup
+{
+	const char *key;			/* in /proc/self/cgroup */
+	const char *mount;			/* below /sys/fs */
+	const char *limits[2];
+	const char *usage;
+	const char *cached[2];		/* keys in memory.stat */
+} TempCompressCgroup;
+
+static const TempCompressCgroup cgroup_versions[] = {
+	{
+		":memory:/", "cgroup/memory", {"memory.limit_in_bytes"},
+		"memory.usage_in_bytes", {"total_active_file ", "total_inactive_file "}
+	},
+	{
+		"0::/", "cgroup", {"memory.max", "memory.high"},
+		"memory.current", {"active_file ", "inactive_file "}
+	},
+};
+
+#define UNLIMITED			(PG_INT64_MAX / 1024)
+
 /*
- * Find the line of a file that begins with "key", and copy the rest of it.
+ * Find the line of a file that begins with "key", and copy the rest of it.  If
+ * the key begins with a colon, the line's first field is ignored.
  */
 static bool
 read_field(const char *directory, const char *name, const char *key, char *value)
 {
 	char		line[MAXPGPATH];
 	FILE	   *file;
+	const char *field = line;
 	bool		found = false;
 
 	join_path_components(line, directory, name);
@@ -43,11 +75,15 @@ read_field(const char *directory, const char *name, const char *key, char *value
 		return false;
 
 	while (!found && fgets(line, sizeof(line), file))
-		found = strncmp(line, key, strlen(key)) == 0;
+	{
+		if (key[0] == ':')
+			field = line + strcspn(line, ":");
+		found = strncmp(field, key, strlen(key)) == 0;
+	}
 	FreeFile(file);
 
 	if (found)
-		strlcpy(value, line + strlen(key), strcspn(line + strlen(key), "\n") + 1);
+		strlcpy(value, field + strlen(key), strcspn(field + strlen(key), "\n") + 1);
 	return found;
 }
 
@@ -66,49 +102,90 @@ read_number(const char *directory, const char *name, const char *key, int64 othe
 }
 
 /*
+ * Return the bytes that the limit of a control group leaves for cached files.
+ */
+static int64
+cgroup_room(const TempCompressCgroup *files, const char *directory)
+{
+	int64		room = UNLIMITED;
+
+	for (size_t i = 0; i < lengthof(files->limits) && files->limits[i]; i++)
+	{
+		int64		limit = read_number(directory, files->limits[i], "", UNLIMITED);
+
+		room = Min(room, limit);
+	}
+	if (room == UNLIMITED)
+		return room;
+
+	room -= read_number(directory, files->usage, "", 0);
+	for (size_t i = 0; i < lengthof(files->cached); i++)
+		room += read_number(directory, "memory.stat", files->cached[i], 0);
+
+	return Max(room, 0);
+}
+
+/*
  * Return the bytes of memory in which the kernel could cache our files.  If we
  * cannot tell, assume that there is no end to it.  "root" is "" but for tests.
  *
- * Our control group and each of its ancestors may have a limit.  What counts
- * against that is its memory other than cached files.
+ * Our control group and each of its ancestors may have a limit.  A container may
+ * know its group by the host's name for it, but have it mounted at the top.
  */
 int64
 tempcompress_probe_memory(const char *root)
 {
-	const int64 unlimited = PG_INT64_MAX / 1024;
-	char		directory[2 * MAXPGPATH];
-	char		group[MAXPGPATH];
+	char		proc[MAXPGPATH];
 	int64		size;
 
-	snprintf(directory, sizeof(directory), "%s/proc", root);
-	size = 1024 * read_number(directory, "meminfo", "MemAvailable:", unlimited);
-	if (!read_field(directory, "self/cgroup", "0::/", group))
-		return size;
+	snprintf(proc, sizeof(proc), "%s/proc", root);
+	size = 1024 * read_number(proc, "meminfo", "MemAvailable:", UNLIMITED);
 
-	for (;; get_parent_directory(group))
+	for (size_t i = 0; i < lengthof(cgroup_versions); i++)
 	{
-		int64		max;
-		int64		high;
+		const TempCompressCgroup *files = &cgroup_versions[i];
+		char		group[MAXPGPATH];
+		bool		more = read_field(proc, "self/cgroup", files->key, group);
 
-		snprintf(directory, sizeof(directory), "%s/sys/fs/cgroup/%s", root, group);
-		max = read_number(directory, "memory.max", "", unlimited);
-		high = read_number(directory, "memory.high", "", unlimited);
-		if (Min(max, high) < unlimited)
+		while (more)
 		{
-			int64		left = Min(max, high) - read_number(directory, "memory.current", "", 0) +
-				read_number(directory, "memory.stat", "active_file ", 0) +
-				read_number(directory, "memory.stat", "inactive_file ", 0);
+			char		directory[2 * MAXPGPATH];
+			int64		room;
 
-			size = Min(size, Max(left, 0));
+			snprintf(directory, sizeof(directory), "%s/sys/fs/%s/%s", root, files->mount, group);
+			room = cgroup_room(files, directory);
+			size = Min(size, room);
+			more = group[0] != '\0';
+			get_parent_directory(group);
 		}
-		if (group[0] == '\0')
-			return size;
 	}
+
+	return size;
+}
+
+/*
+ * Return the number of processors that this process may use, or 1 if we cannot
+ * tell.
+ */
+int
+tempcompress_probe_processors(void)
+{
+#ifdef CPU_COUNT
+	cpu_set_t	allowed;
+
+	if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0)
+		return CPU_COUNT(&allowed);
+#endif
+
+	return 1;
 }
 
 /*
  * Return the nanoseconds that it takes, at present, to get a byte to the disk
  * that has a directory.  Returns 0 if we cannot tell.
+ *
+ * The files of a spill take turns, so a disk that has to seek does so for most
+ * requests.  We make it do the same, by writing to one place again and again.
  */
 double
 tempcompress_probe_disk(const char *directory)
@@ -116,8 +193,8 @@ tempcompress_probe_disk(const char *directory)
 #if defined(O_TMPFILE) && defined(HAVE_SYNC_FILE_RANGE)
 	char	   *data = palloc(COMPRESS_BLCKSZ);
 	int			fd = OpenTransientFile(directory, O_TMPFILE | O_WRONLY);
-	int64		size = 0;
-	int64		time = 0;
+	int64		total = 0;
+	int64		least = PG_INT64_MAX;
 	bool		ok = fd >= 0;
 	pg_prng_state prng;
 
@@ -127,17 +204,22 @@ tempcompress_probe_disk(const char *directory)
 		((uint64 *) data)[i] = pg_prng_uint64(&prng);
 
 	pgstat_report_wait_start(WAIT_EVENT_BUFFILE_WRITE);
-	while (ok && size < PROBE_MAX_BYTES && time < PROBE_MAX_TIME)
+	for (int i = 0; ok && i < PROBE_MAX_PIECES && total < PROBE_MAX_TIME; i++)
 	{
 		instr_time	start;
+		int64		time;
 
-		for (int64 end = size + PROBE_PIECE; ok && size < end; size += COMPRESS_BLCKSZ)
-			ok = write(fd, data, COMPRESS_BLCKSZ) == COMPRESS_BLCKSZ;
+		for (off_t offset = 0; ok && offset < PROBE_PIECE; offset += COMPRESS_BLCKSZ)
+			ok = pg_pwrite(fd, data, COMPRESS_BLCKSZ, offset) == COMPRESS_BLCKSZ;
 
 		/* Unlike fsync(), this waits for neither a journal nor other files. */
 		INSTR_TIME_SET_CURRENT(start);
 		ok = ok && sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER) == 0;
-		time += tempcompress_time_since(start);
+		time = tempcompress_time_since(start);
+
+		/* The quickest is the one that had least to wait for others. */
+		total += time;
+		least = Min(least, time);
 	}
 	pgstat_report_wait_end();
 
@@ -147,8 +229,8 @@ tempcompress_probe_disk(const char *directory)
 
 	if (ok)
 	{
-		elog(DEBUG1, "temporary files reach the disk at %.0f MB/s", 1000.0 * size / Max(time, 1));
-		return (double) time / size;
+		elog(DEBUG1, "temporary files reach the disk at %.0f MB/s", 1000.0 * PROBE_PIECE / Max(least, 1));
+		return (double) least / PROBE_PIECE;
 	}
 #endif
 

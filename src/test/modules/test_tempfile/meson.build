@@ -68,6 +68,7 @@ tests += {
       't/009_logging.pl',
       't/010_take_back.pl',
       't/011_probes.pl',
+      't/012_read_ahead.pl',
     ],
   },
 }

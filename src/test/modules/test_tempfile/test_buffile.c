@@ -61,7 +61,7 @@ static int64
 current_position(BufFile *file)
 {
 	int			fileno;
-	pgoff_t		offset = 0;
+	off_t		offset;
 
 	BufFileTell(file, &fileno, &offset);
 	EXPECT(offset >= 0 && offset < SEGMENT_SIZE);

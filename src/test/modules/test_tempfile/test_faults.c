@@ -29,6 +29,7 @@
 
 #define BEFORE_POINT	"buffile-before-transfer"
 #define AFTER_POINT		"buffile-after-transfer"
+#define PREFETCH_POINT	"buffile-prefetch"
 
 typedef enum BufFileFaultKind
 {
@@ -100,6 +101,9 @@ extern PGDLLEXPORT void fault_before_transfer(const char *name,
 extern PGDLLEXPORT void fault_after_transfer(const char *name,
 											 const void *private_data,
 											 void *arg);
+extern PGDLLEXPORT void trace_transfer(const char *name,
+									   const void *private_data,
+									   void *arg);
 
 static bool
 fault_applies(const BufFileFaultPlan *plan, const BufFileTransfer *transfer)
@@ -343,4 +347,29 @@ fault_detach(PG_FUNCTION_ARGS)
 	InjectionPointDetach(AFTER_POINT);
 
 	PG_RETURN_INT64(pg_atomic_read_u32(dsm_segment_address(own_counter)));
+}
+
+void
+trace_transfer(const char *name, const void *private_data, void *arg)
+{
+	BufFileTransfer *transfer = arg;
+
+	elog(NOTICE, "%s %s %" PRId64 " %zu",
+		 strcmp(name, PREFETCH_POINT) == 0 ? "prefetch" : transfer->write ? "write" : "read",
+		 transfer->path, (int64) transfer->start, (size_t) transfer->size);
+}
+
+/*
+ * trace_attach()
+ *
+ * From now on, report each transfer, and each request to read ahead.
+ */
+PG_FUNCTION_INFO_V1(trace_attach);
+Datum
+trace_attach(PG_FUNCTION_ARGS)
+{
+	InjectionPointAttach(BEFORE_POINT, "test_tempfile", "trace_transfer", NULL, 0);
+	InjectionPointAttach(PREFETCH_POINT, "test_tempfile", "trace_transfer", NULL, 0);
+
+	PG_RETURN_VOID();
 }

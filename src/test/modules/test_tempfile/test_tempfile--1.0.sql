@@ -246,6 +246,9 @@ CREATE FUNCTION fault_attach(kind text, target int8, seed int8 DEFAULT 0,
 CREATE FUNCTION fault_detach() RETURNS int8
 	AS 'MODULE_PATHNAME' LANGUAGE C;
 
+CREATE FUNCTION trace_attach() RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C;
+
 -- Attempt a command several times, with a fault at a different one of its
 -- transfers each time.  The kinds of fault take turns.  If "cases" is null,
 -- each transfer is hit once.  The number of transfers can vary from one attempt

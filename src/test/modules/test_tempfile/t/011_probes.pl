@@ -75,6 +75,24 @@ is( memory_with(
 	100000,
 	'a container');
 
+my $v1 = "$groups/memory";
+my %version_1 = (
+	%machine,
+	'proc/self/cgroup' => "5:cpu,cpuacct:/\n4:memory:/docker/1f\n0::/\n",
+	"$v1/memory.usage_in_bytes" => "50000\n",
+	"$v1/memory.stat" =>
+	  "active_file 1\ntotal_inactive_file 30000\ntotal_active_file 5000\n");
+
+is( memory_with(
+		%version_1, "$v1/memory.limit_in_bytes" => "9223372036854771712\n"),
+	512000,
+	'version 1 without a limit');
+is( memory_with(%version_1, "$v1/docker/1f/memory.limit_in_bytes" => "70000\n"),
+	70000,
+	'version 1, seen from the host');
+is(memory_with(%version_1, "$v1/memory.limit_in_bytes" => "100000\n"),
+	85000, 'version 1, with the group mounted at the top');
+
 my $directory = PostgreSQL::Test::Utils::tempdir;
 
 like($node->safe_psql('postgres', "SELECT probe_disk('$directory')"),
