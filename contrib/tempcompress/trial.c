@@ -23,6 +23,7 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/pg_rusage.h"
+#include "utils/plancache.h"
 #include "utils/resowner.h"
 #include "utils/tuplestore.h"
 
@@ -86,6 +87,7 @@ run_statement(const char *statement, void *setting)
 	SetConfigOption("max_parallel_workers_per_gather", "0", PGC_USERSET, PGC_S_SESSION);
 	SetConfigOption("max_parallel_maintenance_workers", "0", PGC_USERSET, PGC_S_SESSION);
 	SetConfigOption("temp_file_compression", setting, PGC_SUSET, PGC_S_SESSION);
+	ResetPlanCache();
 
 	SPI_connect();
 	result = SPI_execute_extended(statement, &options);
@@ -137,6 +139,9 @@ tempcompress_trial(PG_FUNCTION_ARGS)
 		pg_rusage_init(&start);
 		error = run_and_roll_back(run_statement, statement, unconstify(char *, setting));
 		pg_rusage_init(&end);
+
+		/* Plans that were cached meanwhile are all serial. */
+		ResetPlanCache();
 
 		/* To run out of room is a result; the next setting may do better. */
 		if (error != NULL && error->sqlerrcode != ERRCODE_DISK_FULL &&

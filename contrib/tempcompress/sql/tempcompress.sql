@@ -150,6 +150,19 @@ SELECT sum(taken_back_bytes) - :counted = (SELECT sum(taken_back_bytes) FROM tri
 FROM tempcompress_stats();
 RESET temp_file_limit;
 
+-- It runs no parallel plan that was cached, and leaves no serial one behind.
+CREATE FUNCTION own_pid() RETURNS int4 LANGUAGE plpgsql PARALLEL SAFE AS
+	'BEGIN RETURN pg_backend_pid(); END';
+SELECT own_pid() AS leader \gset
+SET max_parallel_workers_per_gather = 2;
+SET debug_parallel_query = on;
+PREPARE in_leader AS SELECT 1 / (own_pid() = :leader)::int4;
+EXPLAIN (COSTS OFF) EXECUTE in_leader;
+SELECT count(*) > 0 AS tried FROM tempcompress_trial('EXECUTE in_leader');
+EXPLAIN (COSTS OFF) EXECUTE in_leader;
+RESET debug_parallel_query;
+SET max_parallel_workers_per_gather = 0;
+
 -- The caller's transaction carries on as it was, after an error too.
 DO $$
 BEGIN

@@ -79,8 +79,6 @@ typedef struct TempCompressMeter
 	int64		cache_size;		/* of the kernel; 0 if not asked for yet */
 	double		disk_price;		/* as last measured, without any stalls */
 	int			processors;		/* that we may use; 0 if not asked for yet */
-	uint64		written_then;	/* the device's count after our last write */
-	double		others;			/* what others write for each byte of ours */
 
 	/* For room.c */
 	dlist_head	holders;		/* those that may have space to give */
@@ -116,7 +114,7 @@ extern void tempcompress_meter_end_write(TempCompressMeter *meter, instr_time st
 
 /* probe.c */
 extern int64 tempcompress_probe_memory(const char *root);
-extern int	tempcompress_probe_processors(void);
+extern int	tempcompress_probe_processors(const char *root);
 extern double tempcompress_probe_disk(const char *directory);
 
 /* room.c */

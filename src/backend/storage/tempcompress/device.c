@@ -24,6 +24,7 @@
 #include "port/atomics.h"
 #include "storage/ipc.h"
 #include "storage/lwlock.h"
+#include "storage/procnumber.h"
 #include "storage/shmem.h"
 #include "storage/tempcompress_auto.h"
 #include "storage/tempcompress_internal.h"
@@ -38,8 +39,9 @@
 /* To tell, we need a count of context switches that is no older than this. */
 #define SWITCHES_MAX_AGE	500000
 
-/* After this many seconds without a write, what we knew is out of date. */
-#define MAX_QUIET_SECONDS	60
+/* If no write has taken this long for some seconds, we forget the last stall. */
+#define MIN_STALL			NS_PER_MS
+#define MAX_CALM_SECONDS	3
 
 /*
  * Writes drain in the background, so no wait warns us that they are going to
@@ -50,8 +52,8 @@
 /* A spill is gone before much larger ones have pushed it out of the cache. */
 #define MAX_PEERS			8
 
-/* Our writes are compared with those of others over this many bytes. */
-#define OTHERS_WINDOW		(4 * 1024 * 1024)
+/* Processes share this many slots, in which to say that they use a disk. */
+#define USER_SLOTS			16
 
 /* Spills that hold less than this between them fit in any cache. */
 #define MIN_CACHED			(1024 * 1024)
@@ -59,15 +61,15 @@
 /* What we know of a disk's speed is out of date after so many milliseconds. */
 #define PROBE_MAX_AGE		3000
 
-/* The most by which one probe can raise the price */
+/* The most by which a probe can raise the price, within a minute of the last */
 #define PROBE_MAX_RISE		1.05
 
 typedef struct TempCompressDevice
 {
 	pg_atomic_uint64 id;		/* st_dev + 1, or 0 if the slot is unused */
 	pg_atomic_uint64 tallies[NUM_TEMPCOMPRESS_TALLIES];
-	pg_atomic_uint64 written;	/* bytes, ever */
-	pg_atomic_uint64 probed_at; /* a TimestampTz */
+	pg_atomic_uint64 used_at[USER_SLOTS];	/* these are TimestampTz */
+	pg_atomic_uint64 probed_at;
 	pg_atomic_uint64 picoseconds;	/* that a byte then took to write */
 } TempCompressDevice;
 
@@ -76,6 +78,7 @@ dlist_head	tempcompress_meters = DLIST_STATIC_INIT(tempcompress_meters);
 static TempCompressDevice *devices = NULL;
 static TempCompressLoad load;
 static instr_time switches_time;	/* when we last counted context switches */
+static instr_time stall_time;	/* when we last had a stall, or forgot one */
 
 static void
 meter_cleanup(void *arg)
@@ -84,6 +87,8 @@ meter_cleanup(void *arg)
 
 	for (int i = 0; i < NUM_TEMPCOMPRESS_TALLIES; i++)
 		tempcompress_meter_count(meter, i, -meter->tallies[i]);
+	if (meter->processors > 0)
+		pg_atomic_write_u64(&meter->device->used_at[MyProcNumber % USER_SLOTS], 0);
 	if (!dlist_node_is_detached(&meter->node))
 		dlist_delete_thoroughly(&meter->node);
 }
@@ -111,7 +116,8 @@ tempcompress_device_init(void)
 	for (int i = 0; !found && i < MAX_DEVICES; i++)
 	{
 		pg_atomic_init_u64(&devices[i].id, 0);
-		pg_atomic_init_u64(&devices[i].written, 0);
+		for (int j = 0; j < USER_SLOTS; j++)
+			pg_atomic_init_u64(&devices[i].used_at[j], 0);
 		pg_atomic_init_u64(&devices[i].probed_at, 0);
 		pg_atomic_init_u64(&devices[i].picoseconds, 0);
 		for (int j = 0; j < NUM_TEMPCOMPRESS_TALLIES; j++)
@@ -165,7 +171,6 @@ meter_attach(TempCompressMeter *meter, const TempCompressStorage *storage, void 
 			break;
 	}
 	meter->device = device;
-	meter->written_then = pg_atomic_read_u64(&device->written);
 	dlist_push_tail(&tempcompress_meters, &meter->node);
 }
 
@@ -246,6 +251,13 @@ tempcompress_meter_fill(TempCompressMeter *meter)
 	return held / (meter->cache_size * CACHE_SHARE);
 }
 
+/* Others may have read the clock after us, and it can also be set back. */
+static bool
+is_recent(TimestampTz then, TimestampTz now, int milliseconds)
+{
+	return i64abs(now - then) < milliseconds * INT64CONST(1000);
+}
+
 /*
  * Return the price of a byte that goes to disk.  One process at a time measures
  * it for all, and the others make do with the figure before.
@@ -255,20 +267,21 @@ tempcompress_meter_fill(TempCompressMeter *meter)
  * degrees.  If others really hold us up, our own writes will tell.
  */
 static double
-meter_disk_price(TempCompressMeter *meter)
+meter_disk_price(TempCompressMeter *meter, TimestampTz now)
 {
 	TempCompressDevice *device = meter->device;
 	uint64		then = pg_atomic_read_u64(&device->probed_at);
-	TimestampTz now = GetCurrentTimestamp();
 
-	if (((TimestampTz) then > now || TimestampDifferenceExceeds(then, now, PROBE_MAX_AGE)) &&
+	if (!is_recent(then, now, PROBE_MAX_AGE) &&
 		pg_atomic_compare_exchange_u64(&device->probed_at, &then, now))
 	{
 		double		before = pg_atomic_read_u64(&device->picoseconds);
 		double		measured = 1000 * tempcompress_probe_disk(meter->directory);
 
-		pg_atomic_write_u64(&device->picoseconds,
-							before > 0 ? Min(measured, before * PROBE_MAX_RISE) : measured);
+		if (before > 0 && is_recent(then, now, SECS_PER_MINUTE * 1000))
+			measured = Min(measured, before * PROBE_MAX_RISE);
+		if (measured > 0)
+			pg_atomic_write_u64(&device->picoseconds, measured);
 		pg_atomic_write_u64(&device->probed_at, GetCurrentTimestamp());
 	}
 
@@ -276,30 +289,27 @@ meter_disk_price(TempCompressMeter *meter)
 }
 
 /*
- * Return the number of spills that are writing to a meter's file system, as far
- * as they have a processor each.  They compress side by side, but take turns at
+ * Return the number of processes that are spilling to a meter's disk, as far as
+ * they have a processor each.  They compress side by side, but take turns at
  * the disk, so each has only that part of its speed.
  */
-static double
-meter_writers(TempCompressMeter *meter)
+static int
+meter_disk_users(TempCompressMeter *meter, TimestampTz now)
 {
+	pg_atomic_uint64 *used_at = meter->device->used_at;
+	int			own = MyProcNumber % USER_SLOTS;
+	int			users = 0;
+
 	if (meter->processors == 0)
-		meter->processors = tempcompress_probe_processors();
+		meter->processors = tempcompress_probe_processors("");
 
-	return Min(1 + meter->others, meter->processors);
-}
+	/* Mostly only read, so that the slots stay in everyone's cache. */
+	if (!is_recent(pg_atomic_read_u64(&used_at[own]), now, PROBE_MAX_AGE / 10))
+		pg_atomic_write_u64(&used_at[own], now);
+	for (int i = 0; i < USER_SLOTS; i++)
+		users += i == own || is_recent(pg_atomic_read_u64(&used_at[i]), now, PROBE_MAX_AGE);
 
-/*
- * Count a write, and those that others have made since our last.
- */
-static void
-meter_count_write(TempCompressMeter *meter, size_t bytes)
-{
-	uint64		written = pg_atomic_fetch_add_u64(&meter->device->written, bytes);
-
-	meter->others += (written - meter->written_then - meter->others * bytes) / (OTHERS_WINDOW + bytes);
-	meter->others = Min(meter->others, MAX_PEERS - 1);
-	meter->written_then = written + bytes;
+	return Min(users, meter->processors);
 }
 
 /*
@@ -309,7 +319,20 @@ double
 tempcompress_meter_price(TempCompressMeter *meter, const TempCompressStorage *storage,
 						 void *owner)
 {
+	if (tempcompress_time_since(stall_time) > MAX_CALM_SECONDS * NS_PER_S)
+	{
+		memset(&load, 0, sizeof(load));
+		INSTR_TIME_SET_CURRENT(stall_time);
+	}
+
 	meter_attach(meter, storage, owner);
+
+	/* Logical decoding keeps its spill from one transaction to the next. */
+	if (meter->unmanaged && meter->tallies[TEMPCOMPRESS_HELD] < MIN_CACHED / MAX_PEERS)
+	{
+		meter->caught_up = false;
+		meter->cache_size = 0;
+	}
 
 	/* If room is short, the price is of no interest, and a probe takes room. */
 	if (!meter->squeezed)
@@ -318,7 +341,12 @@ tempcompress_meter_price(TempCompressMeter *meter, const TempCompressStorage *st
 
 		/* Start measuring before the kernel starts writing. */
 		if (fill >= 0.5)
-			meter->disk_price = meter_disk_price(meter) * meter_writers(meter);
+		{
+			TimestampTz now = GetCurrentTimestamp();
+			int			users = meter_disk_users(meter, now);
+
+			meter->disk_price = users * meter_disk_price(meter, now);
+		}
 		if (fill >= 1)
 			return Max(meter->disk_price, load.price);
 	}
@@ -360,11 +388,7 @@ tempcompress_meter_begin_write(TempCompressMeter *meter)
 
 	if (meter != NULL)
 	{
-		int64		age = tempcompress_time_since(switches_time);
-
-		if (age > MAX_QUIET_SECONDS * NS_PER_S)
-			memset(&load, 0, sizeof(load));
-		if (age > SWITCHES_MAX_AGE)
+		if (tempcompress_time_since(switches_time) > SWITCHES_MAX_AGE)
 			was_only_preempted();
 		INSTR_TIME_SET_CURRENT(start);
 	}
@@ -385,8 +409,12 @@ tempcompress_meter_end_write(TempCompressMeter *meter, instr_time start, size_t 
 	{
 		int64		time = tempcompress_time_since(start);
 
-		if (time <= SLOW_WRITE || !was_only_preempted())
-			tempcompress_policy_note_write(&load, bytes, time);
-		meter_count_write(meter, bytes);
+		/* The cost of a small write is that of the call, not of its bytes. */
+		if (time > SLOW_WRITE ? was_only_preempted() : bytes < 4096)
+			return;
+
+		tempcompress_policy_note_write(&load, bytes, time);
+		if (time >= MIN_STALL)
+			INSTR_TIME_SET_CURRENT(stall_time);
 	}
 }

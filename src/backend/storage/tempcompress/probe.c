@@ -35,27 +35,6 @@
 #define PROBE_MAX_PIECES	8
 #define PROBE_MAX_TIME		(20 * NS_PER_MS)
 
-/* Where a version of control groups keeps its figures */
-typedef struct TempCompressCgroup
-{
-	const char *key;			/* in /proc/self/cgroup */
-	const char *mount;			/* below /sys/fs */
-	const char *limits[2];
-	const char *usage;
-	const char *cached[2];		/* keys in memory.stat */
-} TempCompressCgroup;
-
-static const TempCompressCgroup cgroup_versions[] = {
-	{
-		":memory:/", "cgroup/memory", {"memory.limit_in_bytes"},
-		"memory.usage_in_bytes", {"total_active_file ", "total_inactive_file "}
-	},
-	{
-		"0::/", "cgroup", {"memory.max", "memory.high"},
-		"memory.current", {"active_file ", "inactive_file "}
-	},
-};
-
 #define UNLIMITED			(PG_INT64_MAX / 1024)
 
 /*
@@ -102,82 +81,126 @@ read_number(const char *directory, const char *name, const char *key, int64 othe
 }
 
 /*
- * Return the bytes that the limit of a control group leaves for cached files.
+ * Return the least of what "limit" finds in the directories of our control group
+ * and its ancestors.  A container may know its group by the host's name for it,
+ * and yet have it mounted at the top.
  */
 static int64
-cgroup_room(const TempCompressCgroup *files, const char *directory)
+cgroup_least(const char *root, const char *controllers, int64 (*limit) (const char *directory))
 {
-	int64		room = UNLIMITED;
+	char		directory[2 * MAXPGPATH];
+	char		group[MAXPGPATH];
+	char		key[NAMEDATALEN];
+	int64		least = UNLIMITED;
 
-	for (size_t i = 0; i < lengthof(files->limits) && files->limits[i]; i++)
+	/* Version 2 has one hierarchy, for which it names no controllers. */
+	snprintf(key, sizeof(key), ":%s:/", controllers);
+	snprintf(directory, sizeof(directory), "%s/proc/self", root);
+	if (!read_field(directory, "cgroup", key, group) || is_absolute_path(group))
+		return least;
+
+	for (;; get_parent_directory(group))
 	{
-		int64		limit = read_number(directory, files->limits[i], "", UNLIMITED);
+		int64		value;
 
-		room = Min(room, limit);
+		snprintf(directory, sizeof(directory), "%s/sys/fs/cgroup/%s/%s", root, controllers, group);
+		value = limit(directory);
+		least = Min(least, value);
+		if (group[0] == '\0')
+			return least;
 	}
-	if (room == UNLIMITED)
-		return room;
+}
 
-	room -= read_number(directory, files->usage, "", 0);
-	for (size_t i = 0; i < lengthof(files->cached); i++)
-		room += read_number(directory, "memory.stat", files->cached[i], 0);
+/*
+ * These return what a group's limit leaves for cached files.
+ */
+static int64
+memory_left_v1(const char *directory)
+{
+	int64		limit = read_number(directory, "memory.stat", "hierarchical_memory_limit ", UNLIMITED);
 
-	return Max(room, 0);
+	return Min(limit, UNLIMITED) -
+		read_number(directory, "memory.usage_in_bytes", "", 0) +
+		read_number(directory, "memory.stat", "total_active_file ", 0) +
+		read_number(directory, "memory.stat", "total_inactive_file ", 0);
+}
+
+static int64
+memory_left_v2(const char *directory)
+{
+	int64		max = read_number(directory, "memory.max", "", UNLIMITED);
+	int64		high = read_number(directory, "memory.high", "", UNLIMITED);
+
+	if (Min(max, high) == UNLIMITED)
+		return UNLIMITED;
+
+	return Min(max, high) - read_number(directory, "memory.current", "", 0) +
+		read_number(directory, "memory.stat", "active_file ", 0) +
+		read_number(directory, "memory.stat", "inactive_file ", 0);
+}
+
+/*
+ * These return the processors that a group's quota amounts to.
+ */
+static int64
+processors_v1(const char *directory)
+{
+	int64		quota = read_number(directory, "cpu.cfs_quota_us", "", -1);
+	int64		period = read_number(directory, "cpu.cfs_period_us", "", 0);
+
+	return quota > 0 && period > 0 ? quota / period : UNLIMITED;
+}
+
+static int64
+processors_v2(const char *directory)
+{
+	char		value[MAXPGPATH];
+	int64		quota;
+	int64		period;
+
+	if (read_field(directory, "cpu.max", "", value) &&
+		sscanf(value, "%" SCNd64 " %" SCNd64, &quota, &period) == 2 && period > 0)
+		return quota / period;
+	return UNLIMITED;
 }
 
 /*
  * Return the bytes of memory in which the kernel could cache our files.  If we
  * cannot tell, assume that there is no end to it.  "root" is "" but for tests.
- *
- * Our control group and each of its ancestors may have a limit.  A container may
- * know its group by the host's name for it, but have it mounted at the top.
  */
 int64
 tempcompress_probe_memory(const char *root)
 {
-	char		proc[MAXPGPATH];
+	int64		v1 = cgroup_least(root, "memory", memory_left_v1);
+	int64		v2 = cgroup_least(root, "", memory_left_v2);
+	char		directory[MAXPGPATH];
 	int64		size;
 
-	snprintf(proc, sizeof(proc), "%s/proc", root);
-	size = 1024 * read_number(proc, "meminfo", "MemAvailable:", UNLIMITED);
+	snprintf(directory, sizeof(directory), "%s/proc", root);
+	size = 1024 * read_number(directory, "meminfo", "MemAvailable:", UNLIMITED);
+	size = Min(size, Min(v1, v2));
 
-	for (size_t i = 0; i < lengthof(cgroup_versions); i++)
-	{
-		const TempCompressCgroup *files = &cgroup_versions[i];
-		char		group[MAXPGPATH];
-		bool		more = read_field(proc, "self/cgroup", files->key, group);
-
-		while (more)
-		{
-			char		directory[2 * MAXPGPATH];
-			int64		room;
-
-			snprintf(directory, sizeof(directory), "%s/sys/fs/%s/%s", root, files->mount, group);
-			room = cgroup_room(files, directory);
-			size = Min(size, room);
-			more = group[0] != '\0';
-			get_parent_directory(group);
-		}
-	}
-
-	return size;
+	return Max(size, 0);
 }
 
 /*
- * Return the number of processors that this process may use, or 1 if we cannot
- * tell.
+ * Return the number of processors that we may use, or 1 if we cannot tell.
  */
 int
-tempcompress_probe_processors(void)
+tempcompress_probe_processors(const char *root)
 {
+	int64		v1 = cgroup_least(root, "cpu,cpuacct", processors_v1);
+	int64		v2 = cgroup_least(root, "", processors_v2);
+	int64		count = 1;
 #ifdef CPU_COUNT
 	cpu_set_t	allowed;
 
 	if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0)
-		return CPU_COUNT(&allowed);
+		count = CPU_COUNT(&allowed);
 #endif
+	count = Min(count, Min(v1, v2));
 
-	return 1;
+	return Max(count, 1);
 }
 
 /*
@@ -190,7 +213,7 @@ tempcompress_probe_processors(void)
 double
 tempcompress_probe_disk(const char *directory)
 {
-#if defined(O_TMPFILE) && defined(HAVE_SYNC_FILE_RANGE)
+#if defined(O_TMPFILE) && defined(HAVE_SYNC_FILE_RANGE) && (defined(USE_LZ4) || defined(USE_ZSTD))
 	char	   *data = palloc(COMPRESS_BLCKSZ);
 	int			fd = OpenTransientFile(directory, O_TMPFILE | O_WRONLY);
 	int64		total = 0;

@@ -354,9 +354,8 @@ tempcompress_catch_up(TempCompressMeter *meter)
 		meter->caught_up = true;
 	else if (tempcompress_encoder_wants_rewrite(meter->spill->encoder, meter->disk_price))
 	{
-		meter->caught_up = true;
-		while (!INTERRUPTS_PENDING_CONDITION() && room_shrink_file(meter, meter))
-			;
+		while (!meter->caught_up && !INTERRUPTS_PENDING_CONDITION())
+			meter->caught_up = !room_shrink_file(meter, meter);
 	}
 }
 

@@ -87,6 +87,16 @@ probe_memory(PG_FUNCTION_ARGS)
 }
 
 /*
+ * probe_processors(root text) returns int4
+ */
+PG_FUNCTION_INFO_V1(probe_processors);
+Datum
+probe_processors(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT32(tempcompress_probe_processors(text_to_cstring(PG_GETARG_TEXT_PP(0))));
+}
+
+/*
  * probe_disk(directory text) returns float8
  */
 PG_FUNCTION_INFO_V1(probe_disk);

@@ -17,10 +17,10 @@ use Test::More;
 
 my $node = start_node('', raw_frames_suffice => 1);
 
-# Return the size of the cache on a system that has these files.
-sub memory_with
+# Call a probe on a system that has these files.
+sub probe_with
 {
-	my (%files) = @_;
+	my ($probe, %files) = @_;
 	my $root = PostgreSQL::Test::Utils::tempdir;
 
 	foreach my $name (keys %files)
@@ -28,7 +28,12 @@ sub memory_with
 		make_path(dirname("$root/$name"));
 		append_to_file("$root/$name", $files{$name});
 	}
-	return $node->safe_psql('postgres', "SELECT probe_memory('$root')");
+	return $node->safe_psql('postgres', "SELECT probe_$probe('$root')");
+}
+
+sub memory_with
+{
+	return probe_with('memory', @_);
 }
 
 my $groups = 'sys/fs/cgroup';
@@ -75,23 +80,42 @@ is( memory_with(
 	100000,
 	'a container');
 
-my $v1 = "$groups/memory";
 my %version_1 = (
 	%machine,
-	'proc/self/cgroup' => "5:cpu,cpuacct:/\n4:memory:/docker/1f\n0::/\n",
-	"$v1/memory.usage_in_bytes" => "50000\n",
-	"$v1/memory.stat" =>
-	  "active_file 1\ntotal_inactive_file 30000\ntotal_active_file 5000\n");
+	'proc/self/cgroup' => "5:cpu,cpuacct:/\n4:memory:/docker/1f\n0::/\n");
 
-is( memory_with(
-		%version_1, "$v1/memory.limit_in_bytes" => "9223372036854771712\n"),
+sub stat_v1
+{
+	my ($directory, $limit) = @_;
+
+	return (
+		"$directory/memory.usage_in_bytes" => "50000\n",
+		"$directory/memory.stat" =>
+		  "active_file 1\nhierarchical_memory_limit $limit\n"
+		  . "total_inactive_file 30000\ntotal_active_file 5000\n");
+}
+
+is( memory_with(%version_1, stat_v1("$groups/memory", '9223372036854771712')),
 	512000,
 	'version 1 without a limit');
-is( memory_with(%version_1, "$v1/docker/1f/memory.limit_in_bytes" => "70000\n"),
-	70000,
-	'version 1, seen from the host');
-is(memory_with(%version_1, "$v1/memory.limit_in_bytes" => "100000\n"),
+is(memory_with(%version_1, stat_v1("$groups/memory/docker/1f", 70000)),
+	55000, 'version 1, seen from the host');
+is(memory_with(%version_1, stat_v1("$groups/memory", 100000)),
 	85000, 'version 1, with the group mounted at the top');
+
+my $processors = probe_with('processors');
+
+cmp_ok($processors, '>=', 1, 'there is a processor');
+is(probe_with('processors', %in_unit, "$unit/cpu.max" => "max 100000\n"),
+	$processors, 'no quota');
+is(probe_with('processors', %in_unit, "$unit/cpu.max" => "50000 100000\n"),
+	1, 'a quota of half a processor');
+is( probe_with(
+		'processors', %version_1,
+		"$groups/cpu,cpuacct/cpu.cfs_quota_us" => "100000\n",
+		"$groups/cpu,cpuacct/cpu.cfs_period_us" => "100000\n"),
+	1,
+	'a quota in version 1');
 
 my $directory = PostgreSQL::Test::Utils::tempdir;
 
