@@ -28,6 +28,11 @@ def check(build: Build) -> None:
     if not (tests := [path for path in map(Path, touched(core)) if path.match("sql/*.sql")]):
         raise UserError("Core has no regression test")
     with autoconf.copied(build) as tree:
+        # PostgreSQL insists on a function that older Wine lacks, but only calls it to sync.
+        ntdll = tree / "src/port/win32ntdll.c"
+        ntdll.write_text(
+            ntdll.read_text().replace('"NtFlushBuffersFileEx"', '"NtFlushBuffersFile"')
+        )
         without = [f"--without-{library}" for library in ("icu", "readline", "zlib")]
         options = [f"--host={_HOST}", f"--prefix={tree}/pgsql", *without]
         libraries = [*_library(tree, "lz4", "lz4"), *_library(tree, "zstd", "libzstd")]
@@ -61,6 +66,7 @@ def _test(build: Build, tree: Path, tests: list[Path]) -> None:
         # Wine's programs find each other through TMPDIR, so it must outlast each of them.
         env = {
             "WINEPREFIX": f"{tree}/wine",
+            "WINEPATH": f"/usr/{_HOST}/lib",
             "TMPDIR": str(tree),
             "WINEDEBUG": "-all",
             "LC_ALL": "C",
@@ -73,7 +79,7 @@ def _test(build: Build, tree: Path, tests: list[Path]) -> None:
             unprivileged(
                 "wine", "pgsql/bin/initdb.exe", "--no-sync", "--no-locale", *access, "data"
             )
-            options = f"--options=-h 127.0.0.1 -p {port}"
+            options = f"--options=-F -h 127.0.0.1 -p {port}"
             unprivileged("wine", "pgsql/bin/pg_ctl.exe", "start", "-Ddata", "-llog", options)
             suite = tests[0].parents[1]
             command = [f"{build.pg}/src/test/regress/pg_regress", f"--bindir={build.bindir}"]

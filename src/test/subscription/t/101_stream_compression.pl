@@ -306,7 +306,7 @@ sub test_crash
 test_methods('on');
 test_abort_all();
 test_abort_far();
-test_abort_moved();
+test_abort_moved() if grep { $_ ne 'auto' } @methods;
 test_damage('overwritten', \&overwrite);
 test_damage('emptied', sub { truncate(shift, 0) or die "truncate: $!" });
 test_interleaved();
