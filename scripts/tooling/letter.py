@@ -37,7 +37,7 @@ def compose(project: Path, part: str, benchmark: str, with_fix: bool = True) -> 
             benchmark=benchmark,
             figures=table.plain() if table else "",
             thread=_thread(project / _THREAD) or BLANK.format(f"THE TABLE OF {_THREAD}"),
-            **_side_effects(project, part),
+            **_side_effects(project, None if is_whole else part.lower()),
             fix=fix if with_fix and FIX in parts else "",
         )
     except (KeyError, ValueError) as error:
@@ -80,15 +80,12 @@ def _thread(path: Path) -> str:
     return "\n\n".join(map(table, sections(read_results(path)))) if path.exists() else ""
 
 
-def _side_effects(project: Path, part: str) -> dict[str, str]:
-    """Beside stock: a part's extra memory, and its CPU time on data that does not compress."""
+def _side_effects(project: Path, label: str | None) -> dict[str, str]:
+    """The extra memory of a part or of the series, and its CPU time on random bytes."""
     extra, random = [], []
-    paths, peak = (
-        (project / figures.DIRECTORY).glob(figures.PARTS),
-        "peak_memory_bytes_per_connection",
-    )
+    paths, peak = figures.files(project, label), "peak_memory_bytes_per_connection"
     for section in (each for path in paths for each in sections(read_results(path))):
-        arms = [a for a in section.arms if a.label == part.lower() and a.method != "none"]
+        arms = [a for a in section.arms if a.label == label and a.method != "none"]
         for cell, arm in product(section.cells.values(), arms):
             if (own := cell.value(arm, peak)) and (stock := cell.value(cell.baseline, peak)):
                 extra.append(own.middle - stock.middle)

@@ -27,7 +27,7 @@ def try_packages(directory: Path) -> None:
     chroot.run_job(
         _RELEASE,
         debian_sources("deb", _RELEASE),
-        ["ca-certificates", "python3-pytest"],
+        ["ca-certificates", "mount", "python3-pytest"],
         ["upload /etc/hosts /etc/hosts"],
         chroot.copy_in(directory, "/packages"),
         chroot.copy_in(PROJECT / "doc", "/project/doc"),

@@ -313,5 +313,6 @@ def test_container(stock):
     """
     shell(f"unshare --mount --propagation unchanged sh -ec {shlex.quote(start)}")
     port = shell("timeout 60 sh -c 'until pg_isready -q; do sleep 1; done'; pg_lsclusters -h")
-    answer = Cluster("main", port.split()[2]).sql(question)
-    assert "the kernel can cache 300 MB" in answer
+    server = Cluster("main", port.split()[2])
+    assert "the kernel can cache 300 MB" in server.sql(question)
+    assert server.sql("SHOW server_encoding") == "UTF8"

@@ -94,16 +94,21 @@ class Figures:
         return Chart(title, self.caption, [row.situation for row in rows], panels)
 
 
+def files(project: Path, part: str | None) -> list[Path]:
+    """The results of the parts, or without one, those of the whole series."""
+    patterns = [PARTS] if part else [f"{name}.csv" for name in _SERIES]
+    found = ((project / DIRECTORY).glob(pattern) for pattern in patterns)
+    return [path for paths in found for path in sorted(paths, key=lambda path: path.stem)]
+
+
 def of_series(project: Path) -> Figures | None:
     """The whole series against its own uncompressed runs; None if there are no results."""
-    directory = project / DIRECTORY
-    return _figures([p for name in _SERIES for p in sorted(directory.glob(f"{name}.csv"))], None)
+    return _figures(files(project, None), None)
 
 
 def of_part(project: Path, part: str) -> Figures | None:
     """The build that is labelled with a part's name, against the one labelled "stock"."""
-    paths = sorted((project / DIRECTORY).glob(PARTS), key=lambda path: path.stem)
-    return _figures(paths, part.lower())
+    return _figures(files(project, part), part.lower())
 
 
 def _figures(paths: Sequence[Path], label: str | None) -> Figures | None:
