@@ -45,9 +45,10 @@
 
 /*
  * Writes drain in the background, so no wait warns us that they are going to
- * disk.  Linux by default starts on that when this share of its cache is dirty.
+ * disk.  Linux by default starts on that when a tenth of its cache is dirty, and
+ * we need to be a little ahead of it.
  */
-#define CACHE_SHARE			(1.0 / 10)
+#define CACHE_SHARE			(1.0 / 12)
 
 /* A spill is gone before much larger ones have pushed it out of the cache. */
 #define MAX_PEERS			8

@@ -32,8 +32,8 @@
  * its writes, or read ahead.
  */
 #define PROBE_PIECE			(256 * 1024)
-#define PROBE_MAX_PIECES	8
-#define PROBE_MAX_TIME		(20 * NS_PER_MS)
+#define PROBE_MAX_PIECES	3
+#define PROBE_MAX_TIME		(50 * NS_PER_MS)
 
 #define UNLIMITED			(PG_INT64_MAX / 1024)
 
