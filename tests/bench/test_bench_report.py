@@ -276,12 +276,14 @@ def test_a_parts_figures_are_against_stock(tmp_path):
 def test_the_headline_has_a_row_for_each_situation(tmp_path):
     times = {"none": [2], "lz4": [3], "zstd": [4], "auto": [1]}
     limit = {"limit_factor": 0.5, "temp_file_limit_bytes": 10**6}
+    ssd = {"disk": "ssd", "disk_cap_bytes_per_second": 5 * 10**8}
     files = {
         "real": runs(times, paired_queries=1),
         "large": runs(times),
         "limits": runs({"none": [0], "lz4": [0]}, paired_queries=0, over_limit=1, **limit)
         + runs({"zstd": [4], "auto": [5]}, paired_queries=1, **limit),
-        "disk-ssd": runs(times, disk="ssd", disk_cap_bytes_per_second=5 * 10**8),
+        # Runs without a baseline are left out, and do not take the others with them.
+        "disk-ssd": runs(times, **ssd) + runs({"lz4": [9], "auto": [9]}, connections=4, **ssd),
     }
     for name, results in files.items():
         writer = ResultWriter(tmp_path / f"doc/results/{name}.csv")

@@ -144,7 +144,7 @@ def _figures(paths: Sequence[Path], label: str | None) -> Figures | None:
 def _situation(cell: Cell) -> str:
     """Empty for what is no headline.  Small spills are too noisy by the clock."""
     run = cell.first
-    if run.neighbour_to_seconds or not cell.baseline:
+    if run.neighbour_to_seconds or not cell.baseline or cell.baseline not in cell.runs:
         return ""
     text = ""
     if run.disk_cap_bytes_per_second:
