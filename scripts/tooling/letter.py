@@ -1,5 +1,7 @@
 """The text of a cover letter: a file of letters/, with its $fields filled in."""
 
+from __future__ import annotations
+
 import re
 from itertools import product
 from pathlib import Path

@@ -301,6 +301,7 @@ def test_container(stock):
         service postgresql stop
         apt-get purge 'postgresql*'
         rm -rf /etc/postgresql* /var/lib/postgresql/18
+        sed -i 's/exit 0/exit 101/' /usr/sbin/policy-rc.d  # An image starts no services.
         mkdir {target}; cd /packages; cp {" ".join(files)} {target}
         {steps["RUN"]}
         pg_conftool 18 main set listen_addresses ''
