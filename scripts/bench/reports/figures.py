@@ -16,7 +16,7 @@ from bench.reports.tables import aligned, paragraph
 from bench.units import MB, format_size
 
 DIRECTORY = "doc/results"
-PARTS = "parts*.csv"
+_PARTS = "parts*.csv"
 _SERIES = ("real", "tpch", "batches", "decode", "large", "limits", "disk*")
 _REAL = "(flights|gcide|manual|large)"
 # A workload is of the first kind that it matches.
@@ -96,7 +96,7 @@ class Figures:
 
 def files(project: Path, part: str | None) -> list[Path]:
     """The results of the parts, or without one, those of the whole series."""
-    patterns = [PARTS] if part else [f"{name}.csv" for name in _SERIES]
+    patterns = [_PARTS] if part else [f"{name}.csv" for name in _SERIES]
     found = ((project / DIRECTORY).glob(pattern) for pattern in patterns)
     return [path for paths in found for path in sorted(paths, key=lambda path: path.stem)]
 

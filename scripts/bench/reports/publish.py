@@ -17,27 +17,13 @@ _GENERATED = re.compile(rf"(?s)(<!-- From here, {_PROGRAM} writes\. -->\n).*(<!-
 def texts(project: Path) -> dict[Path, str]:
     """What each text file should hold."""
     files = sorted((project / figures.DIRECTORY).glob("*.csv"), key=lambda path: path.stem)
-    results = {path: read_results(path) for path in files}
-    wanted = {path.with_suffix(".txt"): tables.render(runs) for path, runs in results.items()}
-    labels = (
-        run.build or "" for path in files if path.match(figures.PARTS) for run in results[path]
-    )
-    parts = [
-        f"### Through {label.capitalize()}\n\n{table.markdown()}"
-        for label in dict.fromkeys(labels)
-        if (table := figures.of_part(project, label))
-    ]
+    wanted = {path.with_suffix(".txt"): tables.render(read_results(path)) for path in files}
+    text = (project / "README.md").read_text("utf-8")
+    if not (marks := _GENERATED.search(text)):
+        raise UserError("README.md has lost the comments that mark the place of its figures")
     series = figures.of_series(project)
-    blocks = {
-        "README.md": series.markdown() if series else "",
-        "doc/results.md": "\n\n".join(parts),
-    }
-    for name, block in blocks.items():
-        text = (project / name).read_text("utf-8")
-        if marks := _GENERATED.search(text):
-            wanted[project / name] = f"{text[: marks.end(1)]}\n{block}\n\n{text[marks.start(2) :]}"
-        elif name == "README.md":
-            raise UserError(f"{name} has lost the comments that mark the place of its figures")
+    block = series.markdown() if series else ""
+    wanted[project / "README.md"] = f"{text[: marks.end(1)]}\n{block}\n\n{text[marks.start(2) :]}"
     return wanted
 
 
