@@ -14,13 +14,27 @@ CREATE FUNCTION tempcompress_estimate(query text, hash_batches int4, max_rows in
 RETURNS SETOF record ROWS 2
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
--- If that form has been withheld from the public, so is the new one.
+-- Whoever may not call that form does not get the new one by default.
 DO LANGUAGE plpgsql $$
+DECLARE
+	added regprocedure := 'tempcompress_estimate(text, int4, int8)';
+	existing regprocedure := 'tempcompress_estimate(text, int4)';
+	old_path text := pg_catalog.current_setting('search_path');
+	holder name;
 BEGIN
-	IF NOT pg_catalog.has_function_privilege('public',
-			'tempcompress_estimate(text, int4)', 'EXECUTE') THEN
-		REVOKE ALL ON FUNCTION tempcompress_estimate(text, int4, int8) FROM PUBLIC;
-	END IF;
+	-- Others may be able to create operators in the extension's schema.
+	SET LOCAL search_path = pg_catalog, pg_temp;
+
+	FOR holder IN SELECT 'public' UNION ALL
+		SELECT pg_get_userbyid(grantee) FROM pg_proc p, aclexplode(proacl)
+		WHERE p.oid = added AND grantee NOT IN (0, proowner)
+	LOOP
+		IF NOT has_function_privilege(holder, existing, 'EXECUTE') THEN
+			EXECUTE format('REVOKE ALL ON FUNCTION %s FROM %I', added, holder);
+		END IF;
+	END LOOP;
+
+	PERFORM set_config('search_path', old_path, true);
 END
 $$;
 

@@ -18,6 +18,7 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "sample.h"
+#include "storage/buffile.h"
 #include "storage/tempcompress.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -124,7 +125,7 @@ tempcompress_trial(PG_FUNCTION_ARGS)
 	for (int i = TEMP_COMPRESSION_NONE; i <= TEMP_COMPRESSION_AUTO; i++)
 	{
 		const char *setting = i == TEMP_COMPRESSION_AUTO ? "auto" : tempcompress_method_name(i);
-		int64		blocks = pgBufferUsage.temp_blks_written;
+		int64		written = BufFileBytesWritten;
 		int64		taken_back = taken_back_bytes();
 		PGRUsage	start;
 		PGRUsage	end;
@@ -149,7 +150,7 @@ tempcompress_trial(PG_FUNCTION_ARGS)
 			ReThrowError(error);
 
 		values[0] = CStringGetTextDatum(setting);
-		values[1] = Int64GetDatum((pgBufferUsage.temp_blks_written - blocks) * BLCKSZ);
+		values[1] = Int64GetDatum(BufFileBytesWritten - written);
 		values[2] = Int64GetDatum(taken_back_bytes() - taken_back);
 		values[3] = Float8GetDatum(MILLISEC(end.ru.ru_utime) - MILLISEC(start.ru.ru_utime) +
 								   MILLISEC(end.ru.ru_stime) - MILLISEC(start.ru.ru_stime));

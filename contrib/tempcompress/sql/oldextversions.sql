@@ -47,6 +47,15 @@ SELECT count(taken_back_bytes) FROM tempcompress_stats();
 DROP VIEW old_calls, old_stats;
 DROP EXTENSION tempcompress;
 
+-- Default privileges do not undo a REVOKE.
+CREATE EXTENSION tempcompress VERSION '1.0';
+REVOKE EXECUTE ON FUNCTION tempcompress_estimate FROM PUBLIC;
+ALTER DEFAULT PRIVILEGES GRANT EXECUTE ON FUNCTIONS TO regress_tempcompress_b;
+ALTER EXTENSION tempcompress UPDATE;
+ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM regress_tempcompress_b;
+SELECT count(*) FROM privileges WHERE function ~ 'estimate';
+DROP EXTENSION tempcompress;
+
 -- From 1.1, which has two forms of tempcompress_estimate()
 CREATE EXTENSION tempcompress VERSION '1.1';
 CREATE VIEW old_server AS SELECT * FROM tempcompress_server_stats;

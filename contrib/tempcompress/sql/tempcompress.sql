@@ -136,6 +136,11 @@ FROM trial;
 SELECT count(*), current_setting('temp_file_compression') FROM copied;
 SELECT tempcompress_trial('COMMIT');
 
+-- A read after each row makes many short writes, which are not whole blocks.
+\set statement 'WITH c AS (SELECT generate_series(1, 100000) id) SELECT (SELECT a.id FROM c LIMIT 1) FROM c a'
+SELECT written_bytes BETWEEN 100000 * 10 AND 100000 * 50 AS exact
+FROM tempcompress_trial(:'statement') WHERE setting = 'none';
+
 -- It goes on after running out of room.  Then "auto" takes space back, unless
 -- the storage was so slow that it compressed from the start.
 \set statement 'SELECT * FROM items WHERE id < 70000 ORDER BY -id'

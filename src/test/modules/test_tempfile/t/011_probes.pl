@@ -9,6 +9,7 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib $FindBin::RealBin;
 
+use Fcntl;
 use File::Basename qw(dirname);
 use File::Path qw(make_path);
 use PostgreSQL::Test::Utils;
@@ -119,10 +120,20 @@ is( probe_with(
 
 my $directory = PostgreSQL::Test::Utils::tempdir;
 
-like($node->safe_psql('postgres', "SELECT probe_disk('$directory')"),
-	qr/^\d/, 'a disk can be probed');
-is_deeply([ grep { !/^\.\.?$/ } slurp_dir($directory) ],
-	[], 'that leaves no file');
+SKIP:
+{
+	# Fcntl may lack O_TMPFILE, so spell it out.
+	skip 'the probe needs a codec, and unnamed files', 2
+	  unless compression_methods()
+	  && $^O eq 'linux'
+	  && sysopen(my $file, $directory,
+		0x400000 | Fcntl::O_DIRECTORY() | O_WRONLY);
+
+	cmp_ok($node->safe_psql('postgres', "SELECT probe_disk('$directory')"),
+		'>', 0, 'a disk can be probed');
+	is_deeply([ grep { !/^\.\.?$/ } slurp_dir($directory) ],
+		[], 'that leaves no file');
+}
 is($node->safe_psql('postgres', "SELECT probe_disk('$directory/missing')"),
 	0, 'a probe that fails is no error');
 

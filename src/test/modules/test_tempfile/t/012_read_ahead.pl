@@ -16,22 +16,28 @@ plan skip_all => 'built without injection points' unless injection_points();
 
 my $node = start_node('log_temp_files = -1');
 
+# Scale with the block size, so that the sort always needs two passes.
+my $block_size = block_size($node);
+my $work_mem = 128 * $block_size;
+my $rows = 18 * $block_size;
+
 $node->safe_psql(
-	'postgres', q(
+	'postgres', qq(
 	CREATE TABLE t AS SELECT id, md5(id::text) || md5((-id)::text) AS val
-		FROM generate_series(1, 150000) id;
+		FROM generate_series(1, $rows) id;
 	ANALYZE t;
 	SELECT trace_attach()));
 
-# Run a query.  Returns the bytes that it reads and writes, the number of times
-# that a write does not follow on from the last, and the bytes that were asked
-# for before the read ahead of theirs had begun.
+# Run a query.  Returns the bytes that it reads and writes, the size of its
+# largest file, the number of times that a write does not follow on from the
+# last, and the bytes that were asked for before the read ahead of theirs had
+# begun.
 sub trace
 {
 	my ($method, $query) = @_;
-	my %totals = (read => 0, write => 0, jumps => 0, early => 0);
+	my %totals = (read => 0, write => 0, size => 0, jumps => 0, early => 0);
 	my (undef, undef, $notices) = $node->psql(
-		'postgres', "SET temp_file_compression = $method; SET work_mem = '1MB';
+		'postgres', "SET temp_file_compression = $method; SET work_mem = '${work_mem}B';
 		SET enable_mergejoin = off; $query",
 		on_error_die => 1);
 	my (%asked, @asking);
@@ -58,9 +64,10 @@ sub trace
 			delete @asked{@kilobytes};
 			$totals{jumps}++ if $start != $write_end;
 			$write_end = $start + $size;
+			$totals{size} = $write_end if $write_end > $totals{size};
 		}
 	}
-	cmp_ok($totals{read}, '>', 1_000_000, "$method: it spills");
+	cmp_ok($totals{read}, '>', $work_mem, "$method: it spills");
 
 	return \%totals;
 }
@@ -79,8 +86,9 @@ foreach my $method (compression_methods())
 
 	cmp_ok($sort->{early}, '>', 0.85 * $sort->{read},
 		"$method: a merge asks for its tapes early");
-	cmp_ok($sort->{jumps}, '>', 0, "$method: a merge reuses blocks");
-	cmp_ok($sort->{jumps}, '<', $sort->{write} / (128 * 1024),
+	cmp_ok($sort->{size}, '<', 0.75 * $sort->{write},
+		"$method: a merge reuses blocks");
+	cmp_ok($sort->{jumps}, '<', $sort->{write} / (16 * $block_size),
 		"$method: it does so in long runs");
 }
 
