@@ -67,6 +67,17 @@ CREATE EXTENSION tempcompress;
 CREATE VIEW savings AS TABLE tempcompress_server_stats;
 CREATE PROCEDURE choose() LANGUAGE sql AS 'SET {SETTING} = lz4';
 """
+_MENTION = f"""
+CREATE EXTENSION tempcompress;
+CREATE FUNCTION counts() RETURNS void LANGUAGE plpgsql AS 'BEGIN PERFORM tempcompress_stats(); END';
+CREATE MATERIALIZED VIEW shown AS SELECT current_setting('{SETTING}');
+CREATE TABLE log (method text DEFAULT current_setting('{SETTING}'),
+    CONSTRAINT checked CHECK (method = current_setting('{SETTING}')));
+CREATE POLICY guarded ON log USING (method = current_setting('{SETTING}'));
+CREATE ROLE intern;
+ALTER ROLE intern SET session_preload_libraries = tempcompress;
+ALTER SYSTEM SET {SETTING} = zstd;
+"""
 _OLD_EXTENSION = """
 CREATE ROLE analyst;
 CREATE EXTENSION tempcompress VERSION '{}';
@@ -132,6 +143,31 @@ def test_going_back(stock: Path, patched: Path) -> None:
         assert cluster.sql("SHOW work_mem").strip() == "5MB"
         cluster.stop()
         _pg_upgrade(stack, stock, cluster)
+
+
+def test_going_back_names_what_remains(patched: Path) -> None:
+    with cleanup_stack() as stack:
+        home = scratch_directory(stack, Path("/tmp"))
+        script = shutil.copy(PROJECT / "scripts/going-back.sql", home)
+        cluster = _start(stack, patched, home)
+        cluster.sql(_MENTION)
+        cluster.stop()
+        awkward = {"allow_alter_system": "off", "standard_conforming_strings": "off"}
+        cluster.start({SETTING: "auto", "shared_preload_libraries": "tempcompress", **awkward})
+        with pytest.raises(UserError, match="by hand") as failure:
+            cluster.run("psql", "-X", "-f", script, cluster.conninfo)
+        for item in (
+            "function public.counts()",
+            "materialized view public.shown",
+            "default value for column method of table public.log",
+            "constraint checked on table public.log",
+            "policy guarded on table public.log",
+            "session_preload_libraries=tempcompress for role intern in database ALL",
+            f"{SETTING} on the server's command line",
+            "shared_preload_libraries on the server's command line",
+            f"{SETTING} in {cluster.data}/postgresql.auto.conf",
+        ):
+            assert item in str(failure.value)
 
 
 def _pg_upgrade(stack: ExitStack, bindir: Path, old: ScriptedCluster) -> ScriptedCluster:
