@@ -23,6 +23,7 @@ _PAGE_LINES = 65
 _ONE_PAGE = (FIX, "Core")  # The letters through other parts may take two.
 _MAX_COLUMNS = 76
 _THREAD = f"{figures.DIRECTORY}/thread.csv"
+_REAL = f"{figures.DIRECTORY}/real.csv"
 
 
 def compose(project: Path, part: str, benchmark: str, with_fix: bool = True) -> str:
@@ -33,13 +34,15 @@ def compose(project: Path, part: str, benchmark: str, with_fix: bool = True) -> 
     if not path.exists():
         path = path.with_name("other.txt")
     table = figures.of_series(project) if is_whole else figures.of_part(project, part)
+    label = None if is_whole else part.lower()
     fix = "The bug fixes at the head of the series have a thread of their own."
     try:
         text = Template(path.read_text("utf-8")).substitute(
             benchmark=benchmark,
             figures=table.plain() if table else "",
             thread=_thread(project / _THREAD) or BLANK.format(f"THE TABLE OF {_THREAD}"),
-            **_side_effects(project, None if is_whole else part.lower()),
+            memory=_extra_memory(project, label) or BLANK.format("MEMORY"),
+            raw=_raw_frames(project / _REAL) or BLANK.format(f"THE JOINS OF {_REAL}"),
             fix=fix if with_fix and FIX in parts else "",
         )
     except (KeyError, ValueError) as error:
@@ -82,19 +85,25 @@ def _thread(path: Path) -> str:
     return "\n\n".join(map(table, sections(read_results(path)))) if path.exists() else ""
 
 
-def _side_effects(project: Path, label: str | None) -> dict[str, str]:
-    """The extra memory of a part or of the series, and its CPU time on random bytes."""
-    extra, random = [], []
-    paths, peak = figures.files(project, label), "peak_memory_bytes_per_connection"
-    for section in (each for path in paths for each in sections(read_results(path))):
-        arms = [a for a in section.arms if a.label == label and a.method != "none"]
+def _extra_memory(project: Path, label: str | None) -> str:
+    """The most that a part, or the series, took beyond an uncompressed run."""
+    extra, peak = [], "peak_memory_bytes_per_connection"
+    for path in figures.files(project, label):
+        for section in sections(read_results(path)):
+            arms = [a for a in section.arms if a.label == label and a.method != "none"]
+            for cell, arm in product(section.cells.values(), arms):
+                if (own := cell.value(arm, peak)) and (stock := cell.value(cell.baseline, peak)):
+                    extra.append(own.middle - stock.middle)
+    return format_size(max(0, *extra)) if extra else ""
+
+
+def _raw_frames(path: Path) -> str:
+    """The CPU time of the joins that auto left all but uncompressed."""
+    times = []
+    for section in sections(read_results(path)) if path.exists() else ():
+        arms = [arm for arm in section.arms if arm.method == "auto"]
         for cell, arm in product(section.cells.values(), arms):
-            if (own := cell.value(arm, peak)) and (stock := cell.value(cell.baseline, peak)):
-                extra.append(own.middle - stock.middle)
-            is_wanted = section.is_paired and cell.first.workload.startswith("bytea")
-            if is_wanted and (percent := cell.percent(arm, "cpu_seconds")):
-                random.append(percent.middle)
-    return {
-        "memory": format_size(max(0, *extra)) if extra else BLANK.format("MEMORY"),
-        "random": span(random, "{:.0f}%".format) or BLANK.format("BYTEA"),
-    }
+            size, time = cell.percent(arm, "temp_bytes"), cell.percent(arm, "cpu_seconds")
+            if cell.first.workload.endswith("-join") and size and time and size.middle > 99:
+                times.append(time.middle)
+    return span(times, "{:.0f}%".format)

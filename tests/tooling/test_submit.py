@@ -151,9 +151,9 @@ def test_part_has_its_own_patches_and_letter(project, master):
 
 
 def test_letter_draws_on_published_runs_or_has_blanks(project, master):
-    write(project.root, {"letters/core.txt": "Setting\n\n$memory\n$random\n$thread\n"})
+    write(project.root, {"letters/core.txt": "Setting\n\n$memory\n$raw\n$thread\n"})
     output = project.run(*SUBMIT, master, "--through=Core", "-o", "blank")
-    assert all(f"{name} HERE" in output for name in ("MEMORY", "BYTEA", "thread.csv"))
+    assert all(f"{name} HERE" in output for name in ("MEMORY", "real.csv", "thread.csv"))
 
     header = "workload,connections,run,wall_seconds,method,"
     parts = (
@@ -166,7 +166,17 @@ def test_letter_draws_on_published_runs_or_has_blanks(project, master):
         for d in (1, 10)
         for w in (1, 4)
     )
-    write(project.root, {"doc/results/parts.csv": parts, "doc/results/thread.csv": thread})
+    real = f"{header}paired_queries,cpu_seconds,temp_bytes\n" + "".join(
+        f"{name},1,1,1,none,3,10,100\n{name},1,1,1,auto,3,{seconds},{size}\n"
+        for name, seconds, size in (
+            ("a-join", 9, 100),
+            ("b-join", 11, 100),
+            ("shrunk-join", 5, 60),
+            ("a-sort", 4, 100),
+        )
+    )
+    files = {"parts": parts, "thread": thread, "real": real}
+    write(project.root, {f"doc/results/{name}.csv": text for name, text in files.items()})
     assert "HERE" not in project.run(*SUBMIT, master, "--through=Core")
     text = " ".join(read_letter(project.root / "mail/core-v1").get_content().split())
     assert text.startswith("2.00 MB 90% to 110% Hash join")

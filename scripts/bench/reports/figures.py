@@ -47,8 +47,10 @@ class Row:
     failed: set[str]
     """The methods that met the limit in any of the workloads."""
 
-    def is_uncompressed(self) -> bool:
-        return min((size.low for size in self.sizes.values()), default=0) > 99
+    def is_bypassed(self) -> bool:
+        """Did data that would compress stay as it was?"""
+        least = min((size.low for size in self.sizes.values()), default=0)
+        return least > 99 and self.kind != "random bytes"
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ def _figures(paths: Sequence[Path], label: str | None) -> Figures | None:
 
     rows = [_row(*key, cells, label) for key, cells in groups.items()]
     # Leave out what a part does not compress.
-    rows = [row for row in rows if row.times and not (label and row.is_uncompressed())]
+    rows = [row for row in rows if row.times and not (label and row.is_bypassed())]
     situations = [row.situation for row in rows]
     rows.sort(key=lambda row: situations.index(row.situation))
     # Of one machine's descriptions, keep that with most CPUs: a run may be confined to fewer.
