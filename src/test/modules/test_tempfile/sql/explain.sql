@@ -51,13 +51,14 @@ SELECT compression_lines('FORMAT ' || format, :'query') FROM :formats;
 SET track_io_timing = off;
 SELECT compression_lines('FORMAT text', :'query');
 
--- The sizes agree with the blocks written, with and without compression.  The
--- last frames may stay in a buffer, which has four blocks.
+-- The sizes agree with the blocks written, with and without compression.  Up
+-- to four blocks may stay in a buffer before compression, and four after it.
 \set query 'WITH i AS MATERIALIZED (TABLE items) TABLE i'
 SET temp_file_compression = none;
 SELECT explain_json(:'query')->'Temp Written Blocks' AS raw_blocks \gset
 SET temp_file_compression = :method;
-SELECT abs((p->'Temp Raw Bytes')::float8 / size / :raw_blocks - 1) < 0.05 AS raw,
+SELECT :raw_blocks - (p->'Temp Raw Bytes')::int8 / size BETWEEN 0 AND
+		4 + 4 * (p->'Temp Raw Bytes')::float8 / (p->'Temp Stored Bytes')::int8 AS raw,
 	abs((p->'Temp Stored Bytes')::int8 / size -
 		(p->'Temp Written Blocks')::int8) <= 4 AS stored,
 	(p->'Temp Stored Bytes')::int8 < (p->'Temp Raw Bytes')::int8 / 2 AS shrank,
