@@ -11,7 +11,7 @@ use FindBin;
 use lib $FindBin::RealBin;
 
 use File::Temp qw(tempdir);
-use List::Util qw(sum);
+use List::Util qw(min sum);
 use PostgreSQL::Test::Utils;
 use SpaceChecks;
 use TempFileTest;
@@ -131,7 +131,10 @@ sub test_fault
 	my $expected = $node->safe_psql('postgres', "$cursors{$name}; SELECT sum_up('c')");
 	my @unexpected;
 
-	for (my $transfer = 1; $transfer < 90; $transfer += $step)
+	# Larger frames make for fewer transfers.
+	my $transfers = 90 * min(1, 8192 / block_size($node));
+
+	for (my $transfer = 1; $transfer < $transfers; $transfer += $step)
 	{
 		my ($outcome, $sum, $again, $sum_again) = split(
 			/\n/,
