@@ -81,7 +81,7 @@ random_data(pg_prng_state *prng, char *data, size_t len)
 	size_t		width = len;
 
 	if (pg_prng_uint64_range(prng, 0, 3) > 0)
-		width = 1 + random_length(prng, 500);
+		width = 1 + random_length(prng, 500 * BLCKSZ / 8192);
 
 	random_noise(prng, data, Min(width, len));
 	for (size_t start = width; start < len; start += width)

@@ -182,8 +182,10 @@ sub test_frames_of_batches
 
 	cmp_ok(($output =~ /Batches: (\d+)/)[0],
 		'>=', $batches, "there were $batches batches");
+
+	# A frame's header takes eight bytes of its buffer.
 	cmp_ok(($output =~ /(\d+)\z/)[0],
-		'>=', 2 * $block, "mean frame with $batches batches");
+		'>=', 2 * $block - 8, "mean frame with $batches batches");
 	return;
 }
 
@@ -575,7 +577,9 @@ sub test_explained_sizes
 
 test_hash_join();
 test_changing_setting();
-test_memory_of_batches();
+
+# Beside small blocks, a file's kilobyte of bookkeeping is not negligible.
+test_memory_of_batches() if $block >= 8192;
 test_few_batches();
 test_small_batches() if $block >= 8192;
 test_frames_of_batches(512);

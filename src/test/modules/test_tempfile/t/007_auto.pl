@@ -336,6 +336,7 @@ SKIP:
 	skip 'PG_TEST_SMALL_FILESYSTEM is not set', 1 unless $directory;
 
 	cmp_ok($filled, '>', $cases / 2, 'most of the disks stop uncompressed files');
+	generate_table(5 * $megabyte, 'hex', 'hex');
 	{
 		my $filler = leave_free($directory, 7 * $megabyte);
 
