@@ -9,7 +9,7 @@ from string import Template
 
 from bench.reports import figures
 from bench.reports.results import read_results
-from bench.reports.summary import Section, grouped, sections, span
+from bench.reports.summary import Arm, Cell, Section, grouped, sections, span
 from bench.reports.tables import aligned, paragraph
 from bench.units import format_size
 from tooling.contents import FIX, parts_of_form
@@ -68,21 +68,26 @@ def _thread(path: Path) -> str:
     """The table of the list's thread, for each set of conditions: time by d and w."""
 
     def table(section: Section) -> str:
-        cells = section.cells.values()
-        arms = [arm for arm in section.arms if arm.method != "none"]
-        rows = [["", *(arm.method for arm in arms)]]
+        rows = [["", *(arm.method for arm in section.arms)]]
         for duplicates in grouped(section.runs, lambda run: run.duplicates):
-            own = [cell for cell in cells if cell.first.duplicates == duplicates]
-            percents = ([cell.percent(arm, "wall_seconds") for cell in own] for arm in arms)
-            texts = (" / ".join(f"{p.middle:3.0f}" if p else "-" for p in ps) for ps in percents)
+            own = [cell for cell in section.cells.values() if cell.first.duplicates == duplicates]
+            texts = (" / ".join(_time(cell, arm).rjust(4) for cell in own) for arm in section.arms)
             rows.append([f"d={duplicates}", *texts])
         widths = " / ".join(grouped(section.runs, lambda run: str(run.connections)))
         spills = span((r.temp_bytes for r in section.runs if r.method == "none"), format_size)
-        return "\n".join(
-            [paragraph(f"{section.title}; spills {spills}; w = {widths}:"), *aligned(rows)]
-        )
+        count = max(run.run for run in section.runs)
+        runs = f"median of {count} runs" if count > 1 else "one run"
+        caption = f"{section.title}; spills {spills}; {runs}; w = {widths}:"
+        return "\n".join([paragraph(caption), *aligned(rows)])
 
     return "\n\n".join(map(table, sections(read_results(path)))) if path.exists() else ""
+
+
+def _time(cell: Cell, arm: Arm) -> str:
+    if arm == cell.baseline and (seconds := cell.value(arm, "wall_seconds")):
+        return f"{seconds.middle:.0f}s"
+    percent = cell.percent(arm, "wall_seconds")
+    return f"{'~' * cell.overlaps(arm, 'wall_seconds')}{percent.middle:.0f}" if percent else "-"
 
 
 def _extra_memory(project: Path, label: str | None) -> str:

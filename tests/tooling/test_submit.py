@@ -180,7 +180,8 @@ def test_letter_draws_on_published_runs_or_has_blanks(project, master):
     assert "HERE" not in project.run(*SUBMIT, master, "--through=Core")
     text = " ".join(read_letter(project.root / "mail/core-v1").get_content().split())
     assert text.startswith("2.00 MB 90% to 110% Hash join")
-    assert "spills 1.00 MB to 4.00 MB; w = 1 / 4: lz4 d=1 98 / 95 d=10 89 / 86" in text
+    assert "spills 1.00 MB to 4.00 MB; one run; w = 1 / 4: none lz4 d=1 100s" in text
+    assert "d=1 100s / 100s 98 / 95 d=10 100s / 100s 89 / 86" in text
 
 
 def test_part_without_a_letter_gets_the_general_one(project, master):

@@ -67,6 +67,11 @@ class Cell:
         known = [value for _, value in self._known(arm, column)]
         return Spread(median(known), min(known), max(known)) if known else None
 
+    def overlaps(self, arm: Arm, column: str) -> bool:
+        """Is the spread of the runs too wide to tell the arm from the baseline?"""
+        value, base = self.value(arm, column), self.value(self.baseline, column)
+        return bool(value and base and value.low <= base.high and base.low <= value.high)
+
     def percent(self, arm: Arm, column: str) -> Spread | None:
         """Of the baseline's median or, if paired, of the baseline in the same round."""
         value, baseline = self.value(arm, column), self.value(self.baseline, column)

@@ -79,7 +79,7 @@ def _show(cell: Cell, arm: Arm, column: str) -> str:
     elif cell.first.is_paired:
         text = f"{percent.middle:.1f}%"
     else:
-        text = f"{'~' * (value.low <= base.high and base.low <= value.high)}{percent.middle:.0f}%"
+        text = f"{'~' * cell.overlaps(arm, column)}{percent.middle:.0f}%"
 
     if column == _LIMIT and (time := cell.value(arm, _WALL)):
         return f"{text} ({time.middle / value.middle:.2f})"
