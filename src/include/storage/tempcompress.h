@@ -87,6 +87,17 @@ typedef struct TempCompressSpillSet
 typedef struct TempCompressWriter TempCompressWriter;
 typedef struct TempCompressReader TempCompressReader;
 
+/*
+ * Where a writer's next bytes go.  The owner keeps this in its own struct, which
+ * saves a cache miss for each tuple if it writes to thousands of streams in turn.
+ */
+typedef struct TempCompressCursor
+{
+	char	   *next;			/* the end of the data in the writer's buffer */
+	size_t		room;			/* what it takes to fill the frame */
+	TempCompressWriter *writer;
+} TempCompressCursor;
+
 /* A file that can be made smaller */
 typedef struct TempCompressHolder TempCompressHolder;
 
@@ -122,9 +133,10 @@ extern void tempcompress_spill_release(TempCompressSpillSet *set, TempCompressSp
 /* writer.c */
 extern TempCompressWriter *tempcompress_writer_create(TempCompressSpill *spill,
 													  TempCompressStream *stream,
+													  TempCompressCursor *cursor,
 													  const TempCompressStorage *storage,
 													  void *owner, Size share);
-extern void tempcompress_write(TempCompressWriter *writer, const void *ptr, size_t size);
+extern void tempcompress_write(TempCompressCursor *cursor, const void *ptr, size_t size);
 extern void tempcompress_write_frame(TempCompressWriter *writer, const void *ptr,
 									 size_t size);
 extern size_t tempcompress_writer_peek(TempCompressWriter *writer, int64 pos,

@@ -48,6 +48,7 @@ struct ReorderSpill
 	TempCompressSpill *compression;
 	TempCompressStream stream;
 	TempCompressWriter *writer; /* during a round, else NULL */
+	TempCompressCursor cursor;
 	TempCompressReader *reader; /* while it is being read, else NULL */
 	int64		read_pos;
 
@@ -259,8 +260,8 @@ ReorderSpillWrite(ReorderSpill *spill, const void *ptr, size_t size)
 {
 	if (spill->writer == NULL)
 		spill->writer = tempcompress_writer_create(spill->compression, &spill->stream,
-												   &storage, spill, 0);
-	tempcompress_write(spill->writer, ptr, size);
+												   &spill->cursor, &storage, spill, 0);
+	tempcompress_write(&spill->cursor, ptr, size);
 }
 
 /*

@@ -32,9 +32,7 @@
 
 struct TempCompressWriter
 {
-	char	   *next;			/* the end of the tail's data */
-	size_t		room;			/* what it takes to fill the frame */
-
+	TempCompressCursor *cursor; /* in the tail */
 	char	   *tail;			/* laid out as a raw frame; NULL if none */
 	size_t		tail_size;
 	char	   *gather;			/* the last stored bytes, not yet written */
@@ -52,12 +50,13 @@ struct TempCompressWriter
 };
 
 /*
- * Create a writer, which keeps *stream up to date.  "share" is the memory that
- * the owner would have needed without compression.
+ * Create a writer, which keeps *stream and *cursor up to date.  "share" is the
+ * memory that the owner would have needed without compression.
  */
 TempCompressWriter *
 tempcompress_writer_create(TempCompressSpill *spill, TempCompressStream *stream,
-						   const TempCompressStorage *storage, void *owner, Size share)
+						   TempCompressCursor *cursor, const TempCompressStorage *storage,
+						   void *owner, Size share)
 {
 	static uint32 nstreams = 0;
 	TempCompressWriter *writer = MemoryContextAllocZero(spill->context, sizeof(*writer));
@@ -65,6 +64,11 @@ tempcompress_writer_create(TempCompressSpill *spill, TempCompressStream *stream,
 	if (stream->end.pos == 0)
 		stream->id = ((uint64) MyProcPid << 32) | nstreams++;
 
+	cursor->next = NULL;
+	cursor->room = 0;
+	cursor->writer = writer;
+
+	writer->cursor = cursor;
 	writer->spill = spill;
 	writer->share = share;
 	writer->stream = stream;
@@ -119,14 +123,14 @@ writer_free_buffers(TempCompressWriter *writer)
 		pfree(writer->tail);
 	if (writer->gather != NULL)
 		pfree(writer->gather);
-	writer->next = writer->tail = writer->gather = NULL;
-	writer->room = writer->tail_size = writer->gather_size = 0;
+	writer->cursor->next = writer->tail = writer->gather = NULL;
+	writer->cursor->room = writer->tail_size = writer->gather_size = 0;
 }
 
 static size_t
 writer_tail_len(TempCompressWriter *writer)
 {
-	return writer->tail ? writer->next - writer->tail - TEMPCOMPRESS_RAW_HEADER : 0;
+	return writer->tail ? writer->cursor->next - writer->tail - TEMPCOMPRESS_RAW_HEADER : 0;
 }
 
 static void
@@ -250,54 +254,56 @@ writer_store(TempCompressWriter *writer, const char *data, size_t len, bool more
 }
 
 static pg_noinline void
-writer_write_slow(TempCompressWriter *writer, const char *ptr, size_t size)
+writer_write_slow(TempCompressCursor *cursor, const char *ptr, size_t size)
 {
-	while (size >= writer->room)
+	TempCompressWriter *writer = cursor->writer;
+
+	while (size >= cursor->room)
 	{
 		bool		raw = false;
 
 		if (writer->tail != NULL)
 		{
-			memcpy(writer->next, ptr, writer->room);
-			ptr += writer->room;
-			size -= writer->room;
-			writer->next += writer->room;
-			writer->room = 0;
+			memcpy(cursor->next, ptr, cursor->room);
+			ptr += cursor->room;
+			size -= cursor->room;
+			cursor->next += cursor->room;
+			cursor->room = 0;
 			if (writer_tail_len(writer) > 0)
 				raw = writer_store(writer, writer->tail + TEMPCOMPRESS_RAW_HEADER,
 								   writer_tail_len(writer), true);
-			writer->next = writer->tail + TEMPCOMPRESS_RAW_HEADER;
+			cursor->next = writer->tail + TEMPCOMPRESS_RAW_HEADER;
 		}
 
 		if (writer->tail_size < COMPRESS_BLCKSZ)
 			writer_grow(writer, &writer->tail, &writer->tail_size, BLCKSZ, 0);
-		writer->next = writer->tail + TEMPCOMPRESS_RAW_HEADER;
-		writer->room = writer->tail_size - TEMPCOMPRESS_RAW_HEADER;
+		cursor->next = writer->tail + TEMPCOMPRESS_RAW_HEADER;
+		cursor->room = writer->tail_size - TEMPCOMPRESS_RAW_HEADER;
 
 		/* If the next frame is raw too, have it end on a boundary. */
-		if (raw && writer->stream->end.offset % writer->tail_size < writer->room)
-			writer->room -= writer->stream->end.offset % writer->tail_size;
+		if (raw && writer->stream->end.offset % writer->tail_size < cursor->room)
+			cursor->room -= writer->stream->end.offset % writer->tail_size;
 	}
 
-	tempcompress_write(writer, ptr, size);
+	tempcompress_write(cursor, ptr, size);
 }
 
 /*
  * Append data.  After an error, the writer is good only for being freed.
  */
 void
-tempcompress_write(TempCompressWriter *writer, const void *ptr, size_t size)
+tempcompress_write(TempCompressCursor *cursor, const void *ptr, size_t size)
 {
-	char	   *dst = writer->next;
+	char	   *dst = cursor->next;
 
-	if (unlikely(size >= writer->room))
+	if (unlikely(size >= cursor->room))
 	{
-		writer_write_slow(writer, ptr, size);
+		writer_write_slow(cursor, ptr, size);
 		return;
 	}
 
-	writer->next += size;
-	writer->room -= size;
+	cursor->next += size;
+	cursor->room -= size;
 	memcpy(dst, ptr, size);
 }
 
@@ -383,12 +389,12 @@ writer_park(TempCompressWriter *writer)
 	size_t		len = writer_tail_len(writer) % BLCKSZ;
 	char	   *rest = MemoryContextAlloc(writer->spill->context, TEMPCOMPRESS_RAW_HEADER + len);
 
-	writer->next -= len;
-	memcpy(rest + TEMPCOMPRESS_RAW_HEADER, writer->next, len);
+	writer->cursor->next -= len;
+	memcpy(rest + TEMPCOMPRESS_RAW_HEADER, writer->cursor->next, len);
 	tempcompress_writer_flush(writer);
 
 	writer->tail = rest;
-	writer->next = rest + TEMPCOMPRESS_RAW_HEADER + len;
+	writer->cursor->next = rest + TEMPCOMPRESS_RAW_HEADER + len;
 }
 
 /*

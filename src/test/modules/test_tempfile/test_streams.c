@@ -24,6 +24,7 @@ typedef struct MemoryStream
 {
 	TempCompressStream stream;
 	TempCompressWriter *writer;
+	TempCompressCursor cursor;
 	StringInfoData stored;
 	int64		nreads;
 } MemoryStream;
@@ -73,7 +74,8 @@ create_stream(TempCompressSpill *spill)
 	MemoryStream *ms = palloc0_object(MemoryStream);
 
 	initStringInfo(&ms->stored);
-	ms->writer = tempcompress_writer_create(spill, &ms->stream, &memory_storage, ms, BLCKSZ);
+	ms->writer = tempcompress_writer_create(spill, &ms->stream, &ms->cursor,
+											&memory_storage, ms, BLCKSZ);
 
 	return ms;
 }
@@ -97,7 +99,7 @@ add_writer(TempCompressSpill *spill)
 	MemoryStream *ms = create_stream(spill);
 
 	while (ms->stream.end.pos == 0)
-		tempcompress_write(ms->writer, "x", 1);
+		tempcompress_write(&ms->cursor, "x", 1);
 
 	return ms->stream.end.offset;
 }
@@ -130,7 +132,7 @@ test_budget(PG_FUNCTION_ARGS)
 	MemoryContext rest;
 	char		data[BLCKSZ] = {0};
 
-	tempcompress_write(ms->writer, data, sizeof(data));
+	tempcompress_write(&ms->cursor, data, sizeof(data));
 	EXPECT(tempcompress_read(create_reader(second, ms), 0, data, 1) == 1);
 
 	EXPECT(add_writer(first) == COMPRESS_BLCKSZ);
