@@ -77,7 +77,8 @@ def _thread(path: Path) -> str:
         spills = span((r.temp_bytes for r in section.runs if r.method == "none"), format_size)
         count = max(run.run for run in section.runs)
         runs = f"median of {count} runs" if count > 1 else "one run"
-        caption = f"{section.title}; spills {spills}; {runs}; w = {widths}:"
+        title = re.sub(r"; build \w+", "", section.title)
+        caption = f"{title}; spills {spills}; {runs}; w = {widths}:"
         return "\n".join([paragraph(caption), *aligned(rows)])
 
     return "\n\n".join(map(table, sections(read_results(path)))) if path.exists() else ""
