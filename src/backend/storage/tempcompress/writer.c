@@ -375,6 +375,7 @@ tempcompress_writer_free(TempCompressWriter *writer)
 {
 	writer->spill->gathered -= writer->gathered;
 	writer_free_buffers(writer);
+	writer->cursor->writer = NULL;
 	pfree(writer);
 }
 
