@@ -152,6 +152,7 @@ def _situation(cell: Cell) -> str:
     if run.disk_cap_bytes_per_second:
         capped = f"a {run.disk_cap_bytes_per_second // MB} MB/s disk"
         text = f"Time on {summary.disk_name(run) if run.disk else capped}"
+        text += f", {run.memory_cap_bytes // MB} MB of cache" if run.memory_cap_bytes else ""
     elif run.is_paired:
         text = "CPU time" if run.limit_factor else "CPU time in page cache"
     elif run.workload.startswith("large"):
