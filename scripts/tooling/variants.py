@@ -56,7 +56,11 @@ VARIANTS = (
     Variant(
         "sanitizers",
         "gcc with AddressSanitizer and UndefinedBehaviorSanitizer",
-        {"b_sanitize": "address,undefined", "c_args": "-fno-sanitize-recover=all"},
+        {
+            "b_sanitize": "address,undefined",
+            "c_args": "-fno-sanitize-recover=all",
+            "optimization": "g",  # Without it, the long tests outlast their time limit.
+        },
         # PostgreSQL does not free at exit, and measures its stack by comparing addresses.
         env={"ASAN_OPTIONS": "detect_leaks=0:detect_stack_use_after_return=0"},
     ),
