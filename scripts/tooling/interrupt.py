@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
@@ -34,6 +35,12 @@ def install() -> None:
         signal.signal(signal.SIGHUP, _handle)
 
 
+def check() -> None:
+    """Take an interruption here, inside a shield or not."""
+    if _pending is not None:
+        raise Interrupted(_pending)
+
+
 @contextmanager
 def shielded() -> Iterator[None]:
     """Hold an interruption back until the block ends.
@@ -42,13 +49,14 @@ def shielded() -> Iterator[None]:
     """
     global _shields
     before = _pending
-    _shields += 1
+    depth = threading.current_thread() is threading.main_thread()  # No other is interrupted.
+    _shields += depth
     try:
         yield
     finally:
-        _shields -= 1
-    if not _shields and before is None and _pending is not None:
-        raise Interrupted(_pending)
+        _shields -= depth
+    if not _shields and before is None:
+        check()
 
 
 @contextmanager

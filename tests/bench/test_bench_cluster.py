@@ -11,6 +11,7 @@ import pytest
 from bench import procfs, workloads
 from bench.reports.results import read_results
 from bench.units import MB
+from bench.workloads import tpch
 from bench_command import needs_mounts, run, start
 from tooling.process import wait_until
 
@@ -246,12 +247,18 @@ def test_interruption_leaves_only_results(places, tmp_path, signum, limits):
     assert (tmp_path / "table.txt").exists()
 
 
-def test_interruption_does_not_wait_for_loading(places, tmp_path):
-    process = start(*places, "--rows=10M", "--connections=1")
+@pytest.mark.parametrize(
+    ("data", "statement"),
+    [("--rows=10M", b"CREATE TABLE AS"), ("--workloads=tpch-q18", b"COPY")],
+)
+def test_interruption_does_not_wait_for_loading(places, tmp_path, data, statement):
+    if statement == b"COPY":
+        tpch.dataset(1).inputs()  # Or the run would say that it installs the generator.
+    process = start(*places, data, "--connections=1")
 
     def is_loading(pid):
         with suppress(OSError):
-            return b"CREATE TABLE AS" in Path(f"/proc/{pid}/cmdline").read_bytes()
+            return statement in Path(f"/proc/{pid}/cmdline").read_bytes()
 
     wait_until(lambda: any(map(is_loading, descendants(process.pid))), "the load")
     process.terminate()

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from bench import database, procfs
-from bench.database import Row
+from bench.database import Connection, Row
 from bench.running import sessions
-from bench.running.sessions import Arm
+from bench.running.sessions import Arm, Session
 from bench.workloads import evidence
 from bench.workloads.model import Workload
 
@@ -32,6 +33,10 @@ class Run:
     """Figures, by their names in results.csv.  One that is not known is left out."""
     answers: list[list[Row]] = field(default_factory=list)
     evidence: str = ""
+
+
+def _work(opened: list[Session], sql: Sequence[str]) -> dict[Connection, Callable[[], list[Row]]]:
+    return {session.connection: partial(session.run, sql) for session in opened}
 
 
 def inspect(arm: Arm, workload: Workload) -> Run:
@@ -59,10 +64,10 @@ def inspect(arm: Arm, workload: Workload) -> Run:
     with sessions.opened([arm]) as [session]:
         session.connection.add_notice_handler(lambda n: messages.append(n.message_primary or ""))
         plan = session.run([f"EXPLAIN {workload.explain}"]) if workload.explain else []
-        _, [rows] = sessions.run_together([session], lambda _: session.run(statements), sample)
+        _, [rows] = database.run_together(_work([session], statements), sample)
         sample()  # A cursor's file is still there, and at its largest.
         if workload.audit:
-            rows += session.run([workload.audit])
+            rows += database.run_together(_work([session], [workload.audit]))[1][0]
 
     plan, run.answers = (rows, []) if workload.is_query else (plan, [rows])
     run.evidence = "\n".join([*(line for (line,) in plan), *messages, *names])
@@ -84,10 +89,9 @@ def by_clock(arm: Arm, workload: Workload, count: int, seen: Run) -> Run:
     temp_before, before, others = server.temp_bytes(), server.usage(), procfs.others_seconds()
     other_writes, ours = 0, None
     with sessions.opened([arm] * count) as opened:
+        work = _work(opened, workload.statements)
         with limits.in_force(columns) if limits else nullcontext():
-            columns["wall_seconds"], answers = sessions.run_together(
-                opened, lambda session: session.run(workload.statements)
-            )
+            columns["wall_seconds"], answers = database.run_together(work)
         # Without the postmaster's accounts, only a query without workers has a known CPU time.
         if server.is_local and not evidence.used_workers(seen.evidence):
             columns["cpu_seconds"] = ours = sum(procfs.cpu_seconds(each.pid) for each in opened)
@@ -122,7 +126,7 @@ def paired(arms: Sequence[tuple[Arm, Run]], workload: Workload, seconds: float) 
     runs = {arm: Run({**seen.columns}) for arm, seen in arms}
     done: set[Arm] = set()
 
-    def repeat(session: sessions.Session) -> None:
+    def repeat(session: Session) -> None:
         run, cpu_before = runs[session.arm], procfs.cpu_seconds(session.pid)
         while True:
             answer = session.run(workload.statements)
@@ -142,5 +146,6 @@ def paired(arms: Sequence[tuple[Arm, Run]], workload: Workload, seconds: float) 
         for session in opened:
             session.arm.server.pin(session.pid, max(os.sched_getaffinity(0)))
         started = time.monotonic()
-        sessions.run_together(opened, repeat, lambda: len(done) == len(arms))
+        work = {session.connection: partial(repeat, session) for session in opened}
+        database.run_together(work, lambda: len(done) == len(arms))
     return list(runs.values())

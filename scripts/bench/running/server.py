@@ -7,7 +7,7 @@ import socket
 import struct
 import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -144,18 +144,23 @@ class ThrowawayServer(Server):
         self.build_id = fingerprint((bindir / "postgres").read_bytes())
 
     def load(self, dataset: Dataset, settings: Mapping[str, str]) -> int | None:
-        with database.connect(self.conninfo) as connection:
-            pid = connection.info.backend_pid
+        inputs = dataset.inputs()
+
+        def fill() -> int:
             connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
             database.configure(connection, settings)
-            with connection.transaction():
-                connection.execute(dataset.create)
-                for statement, command in dataset.inputs().items():
-                    _copy(connection, statement, command)
-                connection.execute(dataset.fill)
-            for statement in (*dataset.replicate, "VACUUM FREEZE", "CHECKPOINT"):
-                connection.execute(statement)
-            rows: int = database.scalar(connection, f"SELECT count(*) FROM {dataset.main_table}")
+            connection.execute(f"BEGIN; {dataset.create}")
+            for statement, command in inputs.items():
+                _copy(connection, statement, command)
+            for sql in (dataset.fill, "COMMIT", *dataset.replicate, "VACUUM FREEZE", "CHECKPOINT"):
+                connection.check_wanted()
+                connection.execute(sql)
+            return int(database.scalar(connection, f"SELECT count(*) FROM {dataset.main_table}"))
+
+        # Closing is all the rollback that it needs, and cannot fail or wait.
+        with closing(database.connect(self.conninfo)) as connection:
+            pid = connection.info.backend_pid
+            _, [rows] = database.run_together({connection: fill})
         process.wait_until(lambda: not procfs.exists(pid), "the loading backend to end")
         return rows
 
@@ -170,6 +175,7 @@ def _copy(connection: database.Connection, statement: str, command: process.Comm
     with interrupt.cleanup_stack() as stack, connection.cursor().copy(statement) as copy:
         child = process.start(stack, command, stdout=subprocess.PIPE)
         while child.stdout and (data := child.stdout.read(2**20)):
+            connection.check_wanted()
             copy.write(data)
         if child.wait() != 0:
             raise UserError(f"{command[0]} failed to give the data for {statement}")

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from psycopg.errors import ConfigurationLimitExceeded
 
@@ -15,17 +12,6 @@ from bench import database, procfs
 from bench.database import Connection, Row
 from bench.running.server import Server
 from tooling import interrupt, process
-
-# Short queries are watched closely; long ones no more than they need.
-_MIN_PAUSE_SECONDS = 0.002
-_MAX_PAUSE_SECONDS = 0.025
-_CANCEL_SECONDS = 5
-
-_Outcome = TypeVar("_Outcome")
-
-
-class AbandonedError(Exception):
-    """The session's work is no longer wanted."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +39,6 @@ class Session:
     arm: Arm
     connection: Connection
     pid: int = 0
-    abandoned: bool = False
 
     def begin(self) -> None:
         self.connection.execute("BEGIN" if self.arm.server.limits else "BEGIN READ ONLY")
@@ -62,8 +47,6 @@ class Session:
     def run(self, statements: Sequence[str]) -> list[Row]:
         rows = []
         for statement in statements:
-            if self.abandoned:
-                raise AbandonedError
             try:
                 rows += database.fetch(self.connection, statement)
             except ConfigurationLimitExceeded as error:
@@ -99,36 +82,3 @@ def opened(arms: Sequence[Arm]) -> Iterator[list[Session]]:
         wait_for_ends()
         raise
     wait_for_ends()
-
-
-def run_together(
-    sessions: Sequence[Session],
-    work: Callable[[Session], _Outcome],
-    watch: Callable[[], bool | None] | None = None,
-) -> tuple[float, list[_Outcome]]:
-    """Return the seconds until the last session is done, and each one's outcome.
-
-    Meanwhile call watch often.  If that returns True, or on a failure or an
-    interruption, the work is cancelled and there are no outcomes.
-    """
-    futures = []
-    with ThreadPoolExecutor(len(sessions)) as pool:
-        try:
-            started = time.perf_counter()
-            with interrupt.shielded():
-                futures += [pool.submit(work, session) for session in sessions]
-            seconds = 0.0
-            while True:
-                pause = min(max(seconds / 100, _MIN_PAUSE_SECONDS), _MAX_PAUSE_SECONDS)
-                done, running = wait(futures, pause if watch else None, FIRST_EXCEPTION)
-                seconds = time.perf_counter() - started
-                outcomes = [future.result() for future in futures if future in done]
-                if not running or (watch and watch()):
-                    return seconds, outcomes if not running else []
-        finally:
-            # A request that arrives between two statements is lost, so repeat it.
-            while wait(futures, _MAX_PAUSE_SECONDS).not_done:
-                for session in sessions:
-                    session.abandoned = True
-                    with suppress(database.DatabaseError):
-                        session.connection.cancel_safe(timeout=_CANCEL_SECONDS)
