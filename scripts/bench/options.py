@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bench import units, workloads
-from bench.limits.disk import MODELS, PLAIN
+from bench.limits.disk import FILE_SYSTEMS, MODELS, PLAIN
 from bench.reports.results import METHODS
 
 PROGRAM = "run-hashjoins.sh"
@@ -24,6 +24,8 @@ _SAMPLES = (
     "--paired --workloads=flights-join,manual-sort --temp-limits=4,1.25,0.6 --seconds=2",
     "--workloads=gcide-join,flights-sort --real-scale=3 --disk=cloud --memory-cap=64MB",
 )
+# The group "limits" is the group "real", paired, under each of these.
+_LIMITS_GROUP = ("--temp-limits=none,4,1.25,0.6", "--disk-rooms=8.5,4,2,1.25")
 _PRESET_ROWS = {"quick": 500_000, "thread": 100_000_000}
 
 _LIMITS = ("drop_caches", "memory_cap", "hold_memory", "disk", "disk_cap", "dirty_cap", "neighbour")
@@ -36,6 +38,7 @@ _NEEDS = (
     ("seconds", ["paired"]),
     ("hold_memory", ["memory_cap"]),
     ("dirty_cap", ["disk_cap", "disk"]),
+    ("file_system", ["disk_cap", "disk"]),
     ("neighbour", ["disk_cap", "disk"]),
     ("neighbour", ["memory_cap", "dirty_cap"]),
 )
@@ -56,8 +59,10 @@ class Options(workloads.Sizes):
     shareable: str = ""
     """The options that would repeat the run, without paths or connection strings."""
     is_default: bool = False
+    samples: Sequence[str] = ()
+    """The further options of each part that follows this one."""
     is_sample: bool = False
-    """Is it a part of the default run, which goes on if the machine cannot do it?"""
+    """Is it such a part?  Then the run goes on if the machine cannot do it."""
     workloads: Sequence[str] = ("hashjoin",)
     connections: Sequence[int] = (1,)
     methods: Sequence[str] | None = None
@@ -71,7 +76,9 @@ class Options(workloads.Sizes):
     work_dir: Path = Path()
     temp_dir: Path = Path()
     temp_limits: Sequence[float | None] = (None,)
+    disk_rooms: Sequence[float | None] = ()
     disk: str | None = None
+    file_system: str = "ext4"
     disk_cap: int | None = None
     dirty_cap: int | None = None
     memory_cap: int | None = None
@@ -82,6 +89,11 @@ class Options(workloads.Sizes):
     queries: Path | None = None
     ignore_answers: bool = False
     report: Path | None = None
+
+    @property
+    def factors(self) -> Sequence[float | None]:
+        """The limits on space, of whichever kind."""
+        return self.disk_rooms or self.temp_limits
 
 
 def _flag(name: str) -> str:
@@ -118,7 +130,7 @@ def _workload(text: str) -> str:
     return text
 
 
-def _temp_limit(text: str) -> float | None:
+def _factor(text: str) -> float | None:
     return None if text.lower() == "none" else units.parse_fraction(text.removesuffix("x"))
 
 
@@ -142,7 +154,7 @@ def _setting(text: str) -> tuple[str, str]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    groups = {**workloads.groups(), "limits": ["real", "--paired --temp-limits none,4,1.25,0.6"]}
+    groups = {**workloads.groups(), "limits": ["real", "--paired", " and ".join(_LIMITS_GROUP)]}
     wrapper = textwrap.TextWrapper(78, subsequent_indent="    ", break_on_hyphens=False)
     catalogue = [wrapper.fill(f"  {group}: {', '.join(names)}") for group, names in groups.items()]
     parser = argparse.ArgumentParser(
@@ -182,9 +194,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--temp-dir", **directory, help="for its temporary files (--work-dir)")
 
     add = parser.add_argument_group("limits (MB and GB are decimal)").add_argument
-    limits = "temp_file_limit, in multiples of the raw spill, such as none,4,0.6"
-    add("--temp-limits", type=_list_of(_temp_limit), metavar="X,...", help=limits)
+    factors: dict[str, Any] = {"type": _list_of(_factor), "metavar": "X,..."}
+    add("--temp-limits", **factors, help="temp_file_limit, in multiples of the raw spill, or none")
+    add("--disk-rooms", **factors, help="free space on a tmpfs, in multiples of the raw peak")
     add("--disk", choices=[name for name in MODELS if name != PLAIN], help="a modelled disk")
+    add("--file-system", choices=FILE_SYSTEMS, help="on a modelled disk (ext4)")
     add("--disk-cap", type=units.parse_rate, metavar="MB/s", help="bandwidth of a modelled disk")
     add("--dirty-cap", **size, help="its unwritten data (a fifth of --memory-cap)")
     add("--memory-cap", **size, help="page cache for the temporary files")
@@ -213,7 +227,7 @@ def _conflict(given: dict[str, Any]) -> str | None:
             return f"{_flag(name)} needs {' or '.join(map(_flag, needed))}"
     if not given.get("server", "unset").strip():
         return "--server is empty; name the server to connect to"
-    if "server" in given and (flag := first(*_PLACES, *_DATA, *_LIMITS)):
+    if "server" in given and (flag := first(*_PLACES, *_DATA, *_LIMITS, "disk_rooms")):
         return f"{flag} is for the throwaway cluster, not for --server"
     if "paired" in given:
         if flag := first(*_LIMITS):
@@ -222,8 +236,11 @@ def _conflict(given: dict[str, Any]) -> str | None:
             return "--paired runs one connection for each method, so --connections does not apply"
         if "none" not in given.get("methods", METHODS):
             return "--paired compares with none; add it to --methods"
-    if "temp_limits" in given and "temp_file_limit" in dict(given.get("set", ())):
-        return "--temp-limits sets temp_file_limit, so --set cannot"
+    if "disk_rooms" in given and (flag := first("temp_limits", *_LIMITS)):
+        return f"--disk-rooms puts the files on a tmpfs of limited size, so {flag} does not apply"
+    for name, setting in (("temp_limits", "temp_file_limit"), ("disk_rooms", "temp_tablespaces")):
+        if name in given and setting in dict(given.get("set", ())):
+            return f"{_flag(name)} sets {setting}, so --set cannot"
     labels = [label for label, _ in given.get("bindir", ()) if label]
     if len(set(labels)) < len(labels):
         return "--bindir gives a label twice"
@@ -242,16 +259,16 @@ def parse(arguments: Sequence[str], is_sample: bool = False) -> Options:
     if "limits" in names:
         if len(names) > 1:
             parser.error("the group limits runs alone; for other workloads, see --temp-limits")
-        given = {
-            "temp_limits": [None, 4, 1.25, 0.6],
-            **given,
-            "workloads": ["real"],
-            "paired": True,
-        }
+        if not given.keys() & {"temp_limits", "disk_rooms"}:
+            temp_limits, *given["samples"] = _LIMITS_GROUP
+            given.update(vars(parser.parse_args([temp_limits])))
+        given.update(workloads=["real"], paired=True)
     if conflict := _conflict(given):
         parser.error(conflict)
 
     given["is_default"] = given.keys() <= {*_PLACES, "output", "methods", "runs"}
+    if given["is_default"] and "none" in given.get("methods", METHODS):
+        given["samples"] = _SAMPLES
     if preset := given.pop("preset", "quick" if names == ["hashjoin"] else None):
         grid = {"duplicates": [1, 10, 100, 1000], "connections": [1, 4, 8]}
         given = {**grid, "rows": [_PRESET_ROWS[preset]], **given}
@@ -276,5 +293,4 @@ def parse(arguments: Sequence[str], is_sample: bool = False) -> Options:
 def parts(arguments: Sequence[str]) -> list[Options]:
     """What a command line asks for.  The default run adds short tables on real data."""
     options = parse(arguments)
-    has_samples = options.is_default and "none" in (options.methods or METHODS)
-    return [options, *(parse([*arguments, *s.split()], True) for s in _SAMPLES if has_samples)]
+    return [options, *(parse([*arguments, *each.split()], True) for each in options.samples)]

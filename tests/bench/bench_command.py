@@ -14,6 +14,9 @@ needs_mounts = pytest.mark.skipif(
     or [*map(int, re.findall(r"\d+", platform.release())[:2])] < [6, 5],
     reason="needs root, FUSE, loop devices, a writable /sys and Linux 6.5",
 )
+needs_root = pytest.mark.skipif(
+    not os.access("/sys/class", os.W_OK), reason="must be able to mount"
+)
 
 
 def start(*arguments, **popen_args):

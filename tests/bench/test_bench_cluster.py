@@ -12,7 +12,7 @@ from bench import procfs, workloads
 from bench.reports.results import read_results
 from bench.units import MB
 from bench.workloads import tpch
-from bench_command import needs_mounts, run, start
+from bench_command import needs_mounts, needs_root, run, start
 from tooling.process import wait_until
 
 SMALL = ("--rows=30k", "--work-mem=256kB", "--duplicates=1000")
@@ -171,6 +171,25 @@ def test_a_method_that_meets_the_limit_is_shown_as_such(places, tmp_path, how):
     assert "fails" in stdout
 
 
+@needs_root
+@pytest.mark.parametrize("how", [("--connections=2",), ("--paired", "--seconds=0.5")])
+def test_each_method_has_a_disk_of_its_own_to_fill(places, tmp_path, how):
+    rooms = ("--disk-rooms=none,1.25,0.6,0.01", "--methods=none,zstd", "--runs=1")
+    names = "--workloads=sort,hold-cursor"
+    stdout, _ = run(*places, *SMALL, "--duplicates=1", names, *how, *rooms)
+    rows = {(r.room_factor, r.method): r for r in read_results(tmp_path / "results.csv")}
+    failed = {key for key, row in rows.items() if row.over_limit}
+    # Paired, none and its twin would not fit one disk of 1.25 times the spill.
+    assert failed == {(0.6, "none"), (0.01, "none"), (0.01, "zstd")}
+    raw = rows[None, "none"]
+    peak = raw.connections * raw.peak_temp_bytes_per_connection
+    assert raw.free_bytes > 40 * peak
+    assert rows[0.6, "zstd"].free_bytes == pytest.approx(0.6 * peak, abs=2)
+    assert all(r.file_system.startswith("tmpfs") and not r.limit_factor for r in rows.values())
+    assert "room 0.6x" in stdout
+    assert "Left out: hold-cursor d=1, because a held cursor ignores" in stdout
+
+
 def write_back_settings():
     loops = list(Path("/sys/class/bdi").glob("7:*"))
     files = [loop / name for loop in loops for name in ("max_ratio_fine", "strict_limit")]
@@ -220,6 +239,7 @@ def slight_memory_cap():
     ("signum", "limits"),
     [
         (signal.SIGINT, ()),
+        pytest.param(signal.SIGINT, ("--disk-rooms=2",), marks=needs_root),
         pytest.param(
             signal.SIGTERM,
             ("--hold-memory",),

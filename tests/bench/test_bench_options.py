@@ -30,8 +30,14 @@ def test_only_the_default_run_adds_real_data():
 
 def test_the_group_limits_is_real_data_under_limits():
     spelled_out = ["--workloads=real", "--paired", "--temp-limits=none,4x,1.25,0.6"]
-    parsed = options.parse(["--workloads=limits"])
-    assert parsed == replace(options.parse(spelled_out), shareable="--workloads=limits")
+    limits, rooms = options.parts(["--workloads=limits"])
+    assert replace(limits, shareable="", samples=()) == replace(
+        options.parse(spelled_out), shareable=""
+    )
+    assert (rooms.workloads, rooms.paired, rooms.factors) == (["real"], True, [8.5, 4, 2, 1.25])
+    assert rooms.is_sample and not any(rooms.temp_limits)
+    [alone] = options.parts(["--workloads=limits", "--disk-rooms=3"])
+    assert alone.factors == [3]
 
 
 def test_large_workloads_run_only_by_name():
@@ -112,6 +118,13 @@ def test_groups_and_names_select_each_workload_once():
         ("--paired --methods lz4", "add it to --methods"),
         ("--temp-limits 4,0", "at least 0.01"),
         ("--temp-limits 4 --set temp_file_limit=1GB", "so --set cannot"),
+        ("--disk-rooms 4,0", "at least 0.01"),
+        ("--disk-rooms 4 --temp-limits 2", "--temp-limits does not apply"),
+        ("--disk-rooms 4 --disk hdd", "--disk does not apply"),
+        ("--disk-rooms 4 --set temp_tablespaces=x", "so --set cannot"),
+        ("--server dbname=x --queries q.sql --disk-rooms 4", "not for --server"),
+        ("--file-system xfs", "--file-system needs --disk"),
+        ("--disk hdd --file-system fat", "invalid choice"),
         ("--workloads limits,tpch", "see --temp-limits"),
         ("--seconds 3", "--seconds needs --paired"),
         ("--bindir a=x --bindir a=y", "a label twice"),

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from bench.limits import disk
 from bench.reports.results import read_results
 from bench.running import benchmark
 from bench.workloads import public_data
+from bench_command import needs_mounts
 from tooling.errors import UserError
 
 
@@ -80,6 +82,39 @@ def test_every_workload_spills(small_tables, places, tmp_path):
     size = {(row.workload, row.method): row.temp_bytes for row in results}
     for name, _ in size:
         assert 0 < size[name, "lz4"] < size[name, "none"]
+
+
+def test_small_workloads_spill(small_tables, places, tmp_path):
+    names = [name for name in workloads.groups()["small"] if name.startswith("gcide")]
+    how = ("--real-scale=8", "--paired", "--seconds=0.1")
+    results = run(places, tmp_path, f"--workloads={','.join(names)}", *how)
+    size = {(row.workload, row.method): row.temp_bytes for row in results}
+    assert len(names) == 4
+    for name in names:
+        assert 0 < size[name, "lz4"] < size[name, "none"]
+
+
+@pytest.mark.parametrize("name", ["merge-append", "partitions", "resort"])
+def test_small_workloads_that_fit_in_memory_fail(small_tables, places, tmp_path, name):
+    with pytest.raises(UserError, match="did not spill from"):
+        run(places, tmp_path, f"--workloads=gcide-{name}")
+
+
+@needs_mounts
+@pytest.mark.parametrize("kind", disk.FILE_SYSTEMS)
+def test_a_modelled_disk_carries_either_file_system(small_tables, places, tmp_path, capsys, kind):
+    names = "--workloads=gcide-parallel-join,gcide-aggregate,gcide-window"
+    how = ("--disk=ssd", "--memory-cap=20MB", f"--file-system={kind}")
+    results = run(places, tmp_path, names, *how)
+    assert len(results) == 6
+    assert all(row.file_system.startswith(kind) and row.temp_bytes for row in results)
+    assert ("with XFS" in capsys.readouterr().out) == (kind == "xfs")
+
+
+def test_without_root_there_are_no_disk_rooms(small_tables, places, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    with pytest.raises(UserError, match="--disk-rooms mounts a tmpfs, which needs root"):
+        run(places, tmp_path, "--workloads=gcide-sort", "--disk-rooms=2")
 
 
 def test_without_the_rights_the_default_run_says_how_to_get_a_slow_disk(

@@ -178,6 +178,24 @@ def test_runs_under_different_temp_file_limits_are_not_pooled(factor):
     assert "lz4 50% (50-50)" in table
 
 
+def test_runs_are_pooled_by_their_room():
+    def under(seconds, **limit):
+        return runs({"none": [1], "lz4": [seconds]}, **limit)
+
+    results = under(2, room_factor=4, free_bytes=400) + under(4, room_factor=4, free_bytes=404)
+    table = words(tables.render(results + under(5, room_factor=2) + under(6, limit_factor=4)))
+    assert re.search("room 4x.*lz4 300% .200-400.*room 2x.*lz4 500%.*w=1 4x.*lz4 600%", table)
+
+
+def test_the_headline_has_rows_for_a_disk_that_fills(tmp_path):
+    writer = ResultWriter(tmp_path / "doc/results/limits.csv")
+    room = {"workload": "gcide-join", "duplicates": None, "room_factor": 2, "free_bytes": 4 * 10**6}
+    for row in runs({"none": [2], "auto": [3]}, paired_queries=1, **room):
+        writer.add(row)
+    row = "| CPU time, free disk 2 times the spill | real data | 2.00 MB | 150 |"
+    assert row in figures.of_series(tmp_path).markdown()
+
+
 def test_files_of_two_versions_can_be_joined(tmp_path):
     writer = ResultWriter(tmp_path / "new.csv")
     writer.add(*runs({"none": [1.0]}, build_id="x1", invocation="x2"))

@@ -34,6 +34,8 @@ def check_possible(options: Options) -> None:
         raise UserError(f"--drop-caches needs root, and a writable {_DROP_CACHES}")
     if os.geteuid() != 0 and (options.disk or (options.memory_cap and not options.hold_memory)):
         raise UserError("a modelled disk or page cache needs root; run this with sudo")
+    if os.geteuid() != 0 and options.disk_rooms:
+        raise UserError("--disk-rooms mounts a tmpfs, which needs root; run this with sudo")
     if options.memory_cap and options.hold_memory and procfs.meminfo()["SwapTotal"]:
         raise UserError("--hold-memory needs swap turned off, or the held memory would go there")
     if (options.memory_cap or 0) > (available := procfs.meminfo()["MemAvailable"]):
@@ -41,11 +43,11 @@ def check_possible(options: Options) -> None:
 
 
 def describe_file_system(directory: Path) -> str:
-    """Its type and options, less those that hold a path or an address."""
+    """Its type and options, less those that hold a path, an address or a size."""
     # Of several mounts on one directory, the last is the one that is seen.
     listing = process.capture(["findmnt", "-n", "--output=FSTYPE,OPTIONS", "--target", directory])
     kind, mounted = listing.splitlines()[-1].split(maxsplit=1)
-    options = [each for each in mounted.strip().split(",") if not re.search("/|addr=", each)]
+    options = [each for each in mounted.strip().split(",") if not re.search("/|addr=|^size=", each)]
     with suppress(UserError):  # Not every file system has attributes.
         if kind == "btrfs" and "c" in process.capture(["lsattr", "-d", directory]).split()[0]:
             options.append("compress (by chattr)")
@@ -79,8 +81,12 @@ class Limits:
         dirty_cap = options.dirty_cap
         if options.disk and options.disk_cap:
             model = disk.MODELS[options.disk]._replace(bytes_a_second=options.disk_cap)
-            self.disk = disk.Disk(stack, self.temp, model, temp_space)
+            self.disk = disk.Disk(stack, self.temp, model, temp_space, options.file_system)
             self.temp = self.disk.mount_point
+        if options.disk_rooms:  # For the runs without a limit; the server mounts the others.
+            if temp_space > procfs.meminfo()["MemAvailable"]:
+                raise UserError(f"--disk-rooms needs about {format_size(temp_space)} of memory")
+            disk.mount(stack, self.temp, "-t", "tmpfs", f"-osize={disk.ROOM * temp_space}", "tmpfs")
         if options.hold_memory:
             killed = "the process that holds memory was killed; raise --memory-cap"
             self._holder = Helper(stack, [sys.executable, "-I", holder.__file__], killed)

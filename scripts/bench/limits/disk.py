@@ -1,6 +1,6 @@
 """A file system on a modelled disk.
 
-    ext4 -> loop device -> FUSE -> disk.c, which sets the pace -> an image file
+    ext4 or XFS -> loop device -> FUSE -> disk.c, which sets the pace -> an image file
 
 Only the top layer keeps data in the page cache, as on a real disk.
 """
@@ -20,7 +20,12 @@ from tooling.errors import UserError
 from tooling.packages import ensure_packages
 
 # So that auto sees no reason to save space, the disk is this many times what is put on it.
-_ROOM = 40
+ROOM = 40
+# The package that makes each, mkfs's options, and mount's.
+FILE_SYSTEMS = {
+    "ext4": ("e2fsprogs", "-m 0 -O ^has_journal -E nodiscard,lazy_itable_init=1", ",noinit_itable"),
+    "xfs": ("xfsprogs", "-K -l size=64m", ""),
+}
 
 
 class Model(NamedTuple):
@@ -50,14 +55,16 @@ MODELS = {
 
 
 class Disk:
-    def __init__(self, stack: ExitStack, directory: Path, model: Model, size: int) -> None:
+    def __init__(
+        self, stack: ExitStack, directory: Path, model: Model, size: int, kind: str = "ext4"
+    ) -> None:
         """Build a disk for `size` bytes in an empty directory."""
-        ensure_packages(["e2fsprogs", "gcc", "libc6-dev", "mount"])
+        package, layout, options = FILE_SYSTEMS[kind]
+        ensure_packages([package, "gcc", "libc6-dev", "mount"])
         image, export = directory / "image", directory / "export"
         with image.open("xb") as file:
-            file.truncate(size * _ROOM)
-        layout = ("-m", "0", "-O", "^has_journal", "-E", "nodiscard,lazy_itable_init=1")
-        process.capture(["mkfs.ext4", "-q", *layout, image])
+            file.truncate(size * ROOM)
+        process.capture([f"mkfs.{kind}", "-q", *layout.split(), image])
         compile_c(Path(__file__).with_suffix(".c"), directory / "disk", "-pthread", "-lm")
 
         export.touch()
@@ -72,8 +79,7 @@ class Disk:
                 ["losetup", "--find", "--show", "--direct-io=on", export]
             ).strip()
             stack.callback(_detach, loop, export)
-            stack.callback(_unmount, self.mount_point)
-            process.capture(["mount", "-o", "noatime,noinit_itable", loop, self.mount_point])
+        mount(stack, self.mount_point, "-o", f"noatime{options}", loop)
 
     def busy_seconds(self) -> float:
         """A running total."""
@@ -98,6 +104,11 @@ class Disk:
     def trim(self) -> None:
         """Punch what was deleted out of the sparse image, which would otherwise keep growing."""
         process.capture(["fstrim", self.mount_point])
+
+
+def mount(stack: ExitStack, mount_point: Path, *arguments: str) -> None:
+    stack.callback(_unmount, mount_point)
+    process.capture(["mount", *arguments, mount_point])
 
 
 def _unmount(mount_point: Path) -> None:

@@ -154,11 +154,13 @@ def _situation(cell: Cell) -> str:
         text = f"Time on {summary.disk_name(run) if run.disk else capped}"
         text += f", {run.memory_cap_bytes // MB} MB of cache" if run.memory_cap_bytes else ""
     elif run.is_paired:
-        text = "CPU time" if run.limit_factor else "CPU time in page cache"
+        text = "CPU time" if run.factor else "CPU time in page cache"
     elif run.workload.startswith("large"):
         text = "Time on the machine's own disk"
     if text and run.limit_factor:
         text += f", temp_file_limit {run.limit_factor:g} times the spill"
+    if text and run.room_factor:
+        text += f", free disk {run.room_factor:g} times the spill"
     if text and cell.baseline.method != BASELINE:
         text += f" (none fails; % of {cell.baseline.method})"
     return text
@@ -178,6 +180,8 @@ def _row(situation: str, kind: str, cells: list[Cell], label: str | None) -> Row
     def raw_spill(cell: Cell) -> float | None:
         if (run := cell.first).limit_factor and run.temp_file_limit_bytes:
             return run.connections * run.temp_file_limit_bytes / run.limit_factor
+        if run.room_factor and run.free_bytes:
+            return run.free_bytes / run.room_factor
         size = cell.value(cell.baseline, "temp_bytes")
         return size.middle if size else None
 

@@ -65,12 +65,18 @@ class Result:
     temp_file_limit_bytes: int | None = None
     limit_factor: float | None = None
     over_limit: int | None = None
-    """1 if temp_file_limit stopped the query.  Such a row measures nothing."""
+    """1 if temp_file_limit or a full disk stopped the query.  Such a row measures nothing."""
     free_bytes: int | None = None
     disk: str | None = None
     disk_busy_seconds: float | None = None
     cache_modelled: int | None = None
     cpus: int | None = None
+    room_factor: float | None = None
+
+    @property
+    def factor(self) -> float | None:
+        """Of whichever limit on space it ran under."""
+        return self.limit_factor or self.room_factor
 
     @property
     def is_paired(self) -> bool:

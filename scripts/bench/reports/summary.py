@@ -43,7 +43,9 @@ def _arm(run: Result) -> Arm:
 
 def _work(run: Result) -> Hashable:
     sizes = (run.rows, run.duplicates, run.connections, run.work_mem_kb)
-    return (run.workload, run.query_id, *sizes, run.limit_factor, run.temp_file_limit_bytes)
+    # Not the room in bytes, which follows from a sampled peak.
+    limits = (run.limit_factor, run.temp_file_limit_bytes, run.room_factor)
+    return (run.workload, run.query_id, *sizes, *limits)
 
 
 class Cell:
@@ -100,7 +102,7 @@ class Section:
         self.baseline = next((arm for arm in self.arms if arm.method == BASELINE), None)
         cells = [
             Cell(same, self.baseline)
-            for limited in grouped(runs, lambda run: run.limit_factor).values()
+            for limited in grouped(runs, lambda run: (run.limit_factor, run.room_factor)).values()
             for workload in grouped(limited, lambda run: run.workload).values()
             for same in grouped(workload, _work).values()
         ]
@@ -133,7 +135,7 @@ def sections(results: Sequence[Result]) -> list[Section]:
         title = "; ".join(
             [title, *(text for text, shown in zip(details, varies) if text and shown)]
         )
-        if any(r.is_paired or r.limit_factor or r.workload not in _GRIDS for r in runs):
+        if any(r.is_paired or r.factor or r.workload not in _GRIDS for r in runs):
             found.append(Section(title, runs, False, builds))
             continue
         for grid, own in grouped(runs, lambda r: f"{_GRIDS[r.workload]}, {data_size(r)}").items():
@@ -151,9 +153,9 @@ def disk_name(run: Result) -> str:
     rate = f"{format_size(run.disk_cap_bytes_per_second or 0)}/s"
     if not run.disk:
         return f"disk capped at {rate}"
-    return (
-        f"a modelled {MODELS.get(run.disk, MODELS[PLAIN]._replace(noun=run.disk)).noun} of {rate}"
-    )
+    noun = MODELS[run.disk].noun if run.disk in MODELS else run.disk
+    kind = (run.file_system or "ext4").split()[0]
+    return f"a modelled {noun} of {rate}" + f" with {kind.upper()}" * (kind != "ext4")
 
 
 def _conditions(run: Result) -> str:
@@ -193,5 +195,6 @@ def label(run: Result, named: bool = True) -> str:
         run.duplicates and f"d={run.duplicates}",
         not run.is_paired and f"w={run.connections}",
         run.limit_factor and f"{run.limit_factor:g}x",
+        run.room_factor and f"room {run.room_factor:g}x",
     )
     return " ".join(str(part) for part in parts if part)

@@ -96,7 +96,7 @@ def _matrix(section: Section, column: str, build: str) -> str:
     arms = [a for a in section.arms if a.build == build and (is_ratio or a.method != CONTROL)]
     names = [arm.method.replace(CONTROL, CONTROL.upper()) for arm in arms]
     rows = [["", "batches", *names, "+/-"] if is_ratio else ["", *names]]
-    for factor, group in groupby(section.cells.items(), lambda item: item[1].first.limit_factor):
+    for factor, group in groupby(section.cells.items(), lambda item: item[1].first.factor):
         cells = {} if factor and column == _MEMORY else dict(group)
         percents = [[cell.percent(arm, column) for arm in arms] for cell in cells.values()]
         for (label, cell), known in zip(cells.items(), percents):
@@ -173,6 +173,7 @@ def legend(section: Section) -> str:
         "Limit: the greater of the CPU time, spread over the CPUs, and the time that the disk "
         "was busy; after it, time / limit.": [run.limit_seconds for run in runs],
         "Nx: under a temp_file_limit of N times the raw spill.": [run.limit_factor for run in runs],
+        "room Nx: on a tmpfs of N times the raw spill's peak.": [run.room_factor for run in runs],
         "Where none fails at that limit, the one in seconds is 100%.": [
             c.over_limit for c in cells
         ],

@@ -19,7 +19,7 @@ from bench.reports.results import METHODS, ResultWriter
 from bench.running.runner import Runner
 from bench.running.server import Server, ThrowawayServer, server_settings
 from bench.units import MB, format_size
-from bench.workloads import queryfile
+from bench.workloads import evidence, queryfile
 from bench.workloads.model import Case
 from tooling import interrupt
 from tooling.build import ensure_built
@@ -119,8 +119,10 @@ def _possible(options: Options, left_out: list[str]) -> list[Case]:
         reason = unavailable.get(case.dataset, "")
         if options.paired and case.workload.needs_workers:
             reason = "--paired times serial plans"
-        if case.workload.is_sampled and any(options.temp_limits):
-            reason = "--temp-limits is for queries"
+        if case.workload.is_sampled and any(options.factors):
+            reason = "--temp-limits and --disk-rooms are for queries"
+        if case.workload.spill is evidence.HELD_CURSOR and any(options.disk_rooms):
+            reason = "a held cursor ignores the tablespaces of --disk-rooms"
         by_reason.setdefault(reason, []).append(case)
     possible = by_reason.pop("", [])
     left_out += [f"Left out: {', '.join(map(str, c))}, because {r}" for r, c in by_reason.items()]
@@ -135,12 +137,12 @@ def _start(
     try:
         conditions = limits.Limits(stack, options, _temp_space(options, cases))
     except (UserError, OSError) as error:
-        if not (options.is_sample and options.disk):
+        if not (options.is_sample and (options.disk or options.disk_rooms)):
             raise
-        left_out.append(
-            f"Left out: a slow disk, because {error}\nTo get it, as root with FUSE, loop devices "
-            f"and Linux 6.5: ./{PROGRAM} {options.shareable}"
-        )
+        kind = "slow" if options.disk else "nearly full"
+        needs = " with FUSE, loop devices and Linux 6.5" * bool(options.disk)
+        advice = f"To get it, as root{needs}: ./{PROGRAM} {options.shareable}"
+        left_out.append(f"Left out: a {kind} disk, because {error}\n{advice}")
         return []
     say("Starting a throwaway cluster" + " for each build" * (len(options.builds) > 1))
     if warning := tables.file_system_warning(conditions.file_system):

@@ -19,7 +19,7 @@ from bench.workloads.model import Workload
 _EXPLAIN_ANALYZE = "EXPLAIN (ANALYZE, TIMING OFF, BUFFERS)"
 _TRACE_SORT = {"trace_sort": "on", "client_min_messages": "log"}
 _SLOT_STATE = ("/state", "/state.tmp")
-_PEAK_SPACE = "peak_temp_bytes_per_connection"
+PEAK_SPACE = "peak_temp_bytes_per_connection"
 _PEAK_MEMORY = "peak_memory_bytes_per_connection"
 # The kernel counts in ticks, which would show as load in a short run.
 _SLACK_SECONDS = 0.05
@@ -54,7 +54,7 @@ def inspect(arm: Arm, workload: Workload) -> Run:
     def sample() -> None:
         files = [file for root in server.spill_directories for file in procfs.file_sizes(root)]
         names.update(os.path.basename(path) for path, _ in files)
-        sizes = {_PEAK_SPACE: sum(size for path, size in files if not path.endswith(_SLOT_STATE))}
+        sizes = {PEAK_SPACE: sum(size for path, size in files if not path.endswith(_SLOT_STATE))}
         if server.is_local and not workload.is_delegated:
             query = "SELECT pid FROM pg_stat_activity WHERE %s IN (pid, leader_pid)"
             pids = database.fetch(server.control, query, session.pid)
@@ -71,7 +71,7 @@ def inspect(arm: Arm, workload: Workload) -> Run:
 
     plan, run.answers = (rows, []) if workload.is_query else (plan, [rows])
     run.evidence = "\n".join([*(line for (line,) in plan), *messages, *names])
-    size = run.columns.get(_PEAK_SPACE, 0) if workload.is_sampled else server.temp_bytes() - before
+    size = run.columns.get(PEAK_SPACE, 0) if workload.is_sampled else server.temp_bytes() - before
     run.columns.update(temp_bytes=size, written_bytes=size)
     if workload.is_query:
         block_size = int(server.ask("SHOW block_size"))

@@ -67,7 +67,7 @@ class Runner:
         self._answers: dict[tuple[str, bool], tuple[Arm, object]] = {}
         """The first of each workload on the present data, timed and untimed."""
         runs = 1 + options.runs * len(options.connections)
-        self._case_steps = len(self._arms) * len(options.temp_limits) * runs
+        self._case_steps = len(self._arms) * len(options.factors) * runs
 
     def run(self, cases: Sequence[Case]) -> None:
         self._progress = Progress(len(cases) * self._case_steps)
@@ -89,16 +89,20 @@ class Runner:
         if len(self._writer.results) == rows_before:
             raise UserError("no query wrote a temporary file; try a smaller --work-mem")
 
-    def _configured(self, case: Case, arm: Arm, limit_kb: int = -1) -> Arm:
+    def _configured(self, case: Case, arm: Arm, raw: Run | None = None) -> Arm:
+        """With its settings and its limit, which is a multiple of what the raw run spilled."""
         settings = {**(SERIAL if self._options.paired else {}), **case.workload.settings}
         if kilobytes := case.workload.work_mem_kb or self._options.work_mem_kb:
             settings["work_mem"] = settings["maintenance_work_mem"] = format_work_mem(kilobytes)
         settings.update(self._options.settings)
         if arm.server.methods:
             settings[SETTING] = arm.method
+        factor, sizes, room = case.limit, raw.columns if raw else {}, None
         if any(self._options.temp_limits):
-            settings[_LIMIT] = str(limit_kb)
-        return replace(arm, settings=settings)
+            settings[_LIMIT] = str(math.ceil(factor * sizes["temp_bytes"] / 1024) if factor else -1)
+        elif factor:  # A very short query may end before its files are seen.
+            room = math.ceil(factor * sizes.get(measure.PEAK_SPACE, sizes["temp_bytes"]))
+        return replace(arm, settings=settings, room=room)
 
     def _plan(self, cases: Sequence[Case]) -> None:
         mistakes = []
@@ -114,17 +118,16 @@ class Runner:
     def _prepare(self, case: Case) -> Iterator[tuple[Case, dict[Arm, Run | None]]]:
         """The case under each limit, with each arm's untimed run; nothing if it does not spill."""
         first = self._arms[0]
-        if any(self._options.temp_limits):  # They are multiples of what this one spills.
+        if any(self._options.factors):  # They are multiples of what this one spills.
             first = replace(first, method=BASELINE)
         raw = self._inspect(case, self._configured(case, first))
         if not (raw and raw.columns["written_bytes"]):
             self._facts.append(f"skipped, as it did not spill: {case}")
             self._progress.left -= self._case_steps - 1
             return
-        for factor in self._options.temp_limits:
+        for factor in self._options.factors:
             limited = replace(case, limit=factor)
-            kilobytes = math.ceil(factor * raw.columns["temp_bytes"] / 1024) if factor else -1
-            arms = [self._configured(case, arm, kilobytes) for arm in self._arms]
+            arms = [self._configured(limited, arm, raw) for arm in self._arms]
             known = {} if factor else {first: raw}
             yield limited, {arm: known.get(arm) or self._inspect(limited, arm) for arm in arms}
 
@@ -206,6 +209,7 @@ class Runner:
     def _record(self, case: Case, arm: Arm, count: int, **measured: Any) -> Result:
         options, server = self._options, arm.server
         neighbour_from, neighbour_to = options.neighbour or (None, None)
+        free = shutil.disk_usage(server.limits.temp).free if server.limits else None
         result = Result(
             workload=case.workload.name,
             rows=self._rows,
@@ -222,8 +226,9 @@ class Runner:
             neighbour_from_seconds=neighbour_from,
             neighbour_to_seconds=neighbour_to,
             temp_file_limit_bytes=server.temp_file_limit(arm.settings.get(_LIMIT)),
-            limit_factor=case.limit,
-            free_bytes=shutil.disk_usage(server.limits.temp).free if server.limits else None,
+            limit_factor=None if arm.room else case.limit,
+            room_factor=case.limit if arm.room else None,
+            free_bytes=count * arm.room if arm.room else free,
             build=server.label,
             build_id=server.build_id,
             query_id=fingerprint(case.workload.statements[0]) if options.queries else None,

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from psycopg.conninfo import conninfo_to_dict
 
 from bench import database, procfs
-from bench.limits import Limits
+from bench.limits import Limits, disk
 from bench.options import Options
 from bench.reports.results import fingerprint
 from bench.workloads.model import Case, Dataset
@@ -118,6 +118,10 @@ class Server:
         """Replace the tables with a dataset's; return its number of rows."""
         return None
 
+    def provide_room(self, tablespace: str, size: int) -> None:
+        """Make a tablespace, unless it exists, and give it so many free bytes."""
+        raise NotImplementedError
+
     def usage(self) -> Usage | None:
         """None if others use the server too."""
         return None
@@ -139,7 +143,8 @@ class ThrowawayServer(Server):
         self._postmaster = cluster.start(settings, limits.launcher)
         # A link, unlike temp_tablespaces, also moves the files of WITH HOLD cursors.
         (cluster.data / "base/pgsql_tmp").symlink_to(temp_directory)
-        self.spill_directories = (temp_directory, cluster.data / "pg_replslot")
+        self._stack, self._tablespaces = stack, cluster.data / "pg_tblspc"
+        self.spill_directories = (temp_directory, self._tablespaces, cluster.data / "pg_replslot")
         super().__init__(stack, cluster.conninfo)
         self.build_id = fingerprint((bindir / "postgres").read_bytes())
 
@@ -164,6 +169,16 @@ class ThrowawayServer(Server):
         process.wait_until(lambda: not procfs.exists(pid), "the loading backend to end")
         return rows
 
+    def provide_room(self, tablespace: str, size: int) -> None:
+        find = "SELECT max(oid) FROM pg_tablespace WHERE spcname = %s"
+        if is_new := not self.ask(find, tablespace):
+            self.control.execute("SET allow_in_place_tablespaces = on")
+            self.control.execute(f"CREATE TABLESPACE \"{tablespace}\" LOCATION ''")
+        [directory] = (self._tablespaces / str(self.ask(find, tablespace))).iterdir()
+        if is_new:
+            disk.mount(self._stack, directory, "-t", "tmpfs", "tmpfs")
+        process.capture(["mount", "--options-mode=ignore", f"-oremount,size={size}", directory])
+
     def usage(self) -> Usage:
         """The kernel adds a process's accounts to its parent's when it is reaped."""
         # In a container, even root may not read this file of another user's process.
@@ -185,6 +200,7 @@ def server_settings(options: Options, cases: Sequence[Case]) -> dict[str, object
     workers = 2 * max(options.connections) + 8
     settings: dict[str, object] = {
         "max_connections": max(options.connections) + 10,
+        "max_locks_per_transaction": 1024,  # For the partitions.
         "max_worker_processes": workers,
         "max_parallel_workers": workers,
         # Tables that are filled where they are created need no WAL.  Unlogged

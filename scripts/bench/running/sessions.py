@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from psycopg.errors import ConfigurationLimitExceeded
+from psycopg.errors import ConfigurationLimitExceeded, DiskFull
 
 from bench import database, procfs
 from bench.database import Connection, Row
@@ -21,13 +22,15 @@ class Arm:
     server: Server
     method: str
     settings: Mapping[str, str] = field(default_factory=dict, compare=False)
+    room: int | None = field(default=None, compare=False)
+    """Bytes for each connection, on a file system that no other arm uses."""
 
     def __str__(self) -> str:
         return f"{self.server.label or ''} {self.method}".strip()
 
 
 class OverLimitError(Exception):
-    """An arm's query met temp_file_limit."""
+    """An arm's query met temp_file_limit, or filled the disk."""
 
     def __init__(self, arm: Arm, message: str) -> None:
         super().__init__(message)
@@ -43,13 +46,17 @@ class Session:
     def begin(self) -> None:
         self.connection.execute("BEGIN" if self.arm.server.limits else "BEGIN READ ONLY")
         database.configure(self.connection, self.arm.settings)
+        if self.arm.room:
+            database.configure(self.connection, {"temp_tablespaces": f'"{self.arm.method}"'})
 
     def run(self, statements: Sequence[str]) -> list[Row]:
         rows = []
         for statement in statements:
             try:
                 rows += database.fetch(self.connection, statement)
-            except ConfigurationLimitExceeded as error:
+            except (ConfigurationLimitExceeded, DiskFull) as error:
+                if isinstance(error, DiskFull) and not self.arm.room:
+                    raise
                 raise OverLimitError(self.arm, database.cause(error)) from error
         return rows
 
@@ -69,6 +76,9 @@ def opened(arms: Sequence[Arm]) -> Iterator[list[Session]]:
         what = "the backends to end (is there a connection pooler?)"
         process.wait_until(lambda: all(session.has_ended() for session in sessions), what)
 
+    for arm, count in Counter(arms).items():
+        if arm.room:
+            arm.server.provide_room(arm.method, count * arm.room)
     try:
         with interrupt.cleanup_stack() as stack:
             for arm in arms:

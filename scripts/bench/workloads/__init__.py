@@ -34,6 +34,7 @@ def _catalogue(sizes: Sizes) -> dict[str, list[Case]]:
         "text": [case for rows in counts for case in wide.text(rows)],
         "bytea": [case for rows in counts for case in wide.bytea(rows)],
         "real": real.cases(sizes.real_scale),
+        "small": real.small(sizes.real_scale),
         "large": real.large(sizes.real_scale),
         "rereading": real.rereading(sizes.real_scale),
         "replication": replication.cases(sizes.real_scale),

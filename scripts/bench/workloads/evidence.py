@@ -9,11 +9,13 @@ import re
 
 
 class Spill:
-    def __init__(self, source: str, *patterns: str) -> None:
-        self.source, self._patterns = source, patterns
+    def __init__(self, source: str, *patterns: str, times: int = 1) -> None:
+        """Every pattern must be found, and the last so many times."""
+        self.source, self._patterns, self._times = source, patterns, times
 
     def is_shown_by(self, evidence: str) -> bool:
-        return all(re.search(pattern, evidence, re.MULTILINE) for pattern in self._patterns)
+        counts = [len(re.findall(pattern, evidence, re.MULTILINE)) for pattern in self._patterns]
+        return all(counts) and counts[-1] >= self._times
 
 
 def used_workers(evidence: str) -> bool:
@@ -49,6 +51,16 @@ def rescanned(node: str) -> Spill:
     return Spill(f"a rescanned {node} node", f"{node}.* loops={_SEVERAL}{_STORED}")
 
 
+def merged_sorts(count: int) -> Spill:
+    return Spill(f"{count} merged sorts", "Merge Append", "Sort Method: external", times=count)
+
+
+def joins(count: int) -> Spill:
+    return Spill(f"{count} hash joins", "Append", f"Buckets: .* Batches: {_SEVERAL}", times=count)
+
+
+REPEATED_SORT = Spill("a repeated sort", r"Sort .* loops=\d{4,}.*\n.*\n *Sort Method: external")
+GROWING_JOIN = Spill("a hash join that adds batches", r"Batches: (\d+) \(originally (?!\1\))")
 PARALLEL_HASH_JOIN = Spill(
     "a parallel hash join", "Workers Launched: [1-9]", "Parallel Hash ", f"Batches: {_SEVERAL}"
 )

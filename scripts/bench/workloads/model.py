@@ -65,7 +65,7 @@ class Case:
     workload: Workload
     duplicates: int | None = None
     limit: float | None = None
-    """temp_file_limit, as a multiple of what the workload spills uncompressed."""
+    """temp_file_limit or the free space, as a multiple of what the workload spills uncompressed."""
 
     def __str__(self) -> str:
         duplicates = f" d={self.duplicates}" if self.duplicates else ""

@@ -68,6 +68,13 @@ _MANUAL = PublicTable(
 )
 TABLES = (_FLIGHTS, _GCIDE, _MANUAL)
 
+_PARTS = 200
+_PARTITION = f"""; CREATE TABLE parts (LIKE t) PARTITION BY HASH (id);
+    DO $$BEGIN FOR n IN 0..{_PARTS - 1} LOOP EXECUTE format('CREATE TABLE part_%s PARTITION OF parts
+        FOR VALUES WITH (MODULUS {_PARTS}, REMAINDER %1$s)', n); END LOOP; END$$;
+    INSERT INTO parts TABLE t; CREATE TABLE piece AS SELECT * FROM t WHERE id % 128 = 0;
+    ANALYZE parts, piece"""
+
 
 def _rescans(table: PublicTable, rows: str, times: int) -> str:
     return (
@@ -98,6 +105,34 @@ def _operations(table: PublicTable, name: str, scale: float) -> list[Case]:
 
 def cases(scale: float) -> list[Case]:
     return [c for table in TABLES for c in _operations(table, table.source.__name__, scale)]
+
+
+def _small(table: PublicTable, name: str, scale: float) -> list[Case]:
+    sums, whole = table.sums(), table.dataset(scale)
+    each = " UNION ALL ".join(f"(SELECT * FROM part_{n} ORDER BY key, id)" for n in range(_PARTS))
+    merged = f"SELECT {sums} FROM (SELECT * FROM ({each}) u ORDER BY key, id OFFSET 1000) s"
+    again = (
+        f"SELECT sum(x), sum(y) FROM generate_series(1, 2000) g, LATERAL (SELECT {sums}"
+        " FROM (SELECT * FROM piece WHERE id > -g ORDER BY key, id OFFSET 10) s) r (x, y)"
+    )
+    join = f"SELECT {table.sums('a.')}, {table.sums('b.')} FROM {{0}} a JOIN {{0}} b USING (id)"
+    # The planner expects this of one row in 200, and it is true of all.
+    growing = join.format("t") + " WHERE b.id % 1 = 0"
+    by_part = {**forms.HASH_JOIN, "enable_partitionwise_join": "on", "hash_mem_multiplier": "1"}
+    tiny = [
+        query(f"{name}-merge-append", merged, evidence.merged_sorts(_PARTS)),
+        query(f"{name}-partitions", join.format("parts"), evidence.joins(_PARTS), **by_part),
+        query(f"{name}-resort", again, evidence.REPEATED_SORT),
+    ]
+    workloads = [replace(workload, work_mem_kb=64) for workload in tiny]
+    workloads.append(query(f"{name}-doubling", growing, evidence.GROWING_JOIN, **forms.HASH_JOIN))
+    dataset = replace(whole, table_bytes=2 * whole.table_bytes, fill=whole.fill + _PARTITION)
+    return [Case(dataset, workload) for workload in workloads]
+
+
+def small(scale: float) -> list[Case]:
+    """Many spills of a few hundred kB, and a join that has to split its batches."""
+    return [c for table in TABLES for c in _small(table, table.source.__name__, scale)]
 
 
 def large(scale: float) -> list[Case]:
