@@ -67,6 +67,13 @@ CREATE EXTENSION tempcompress;
 CREATE VIEW savings AS TABLE tempcompress_server_stats;
 CREATE PROCEDURE choose() LANGUAGE sql AS 'SET {SETTING} = lz4';
 """
+_LOOK_ALIKES = f"""
+CREATE TABLE typed (sample tempcompress_server_stats);
+CREATE TABLE tempcompress_history ({SETTING}_then text CHECK ({SETTING}_then <> ''));
+CREATE VIEW tempcompress_stats_history AS TABLE tempcompress_history;
+CREATE FUNCTION tempcompress_count() RETURNS int8 LANGUAGE sql
+    AS 'SELECT count(*) FROM tempcompress_stats_history';
+"""
 _MENTION = f"""
 CREATE EXTENSION tempcompress;
 CREATE FUNCTION counts() RETURNS void LANGUAGE plpgsql AS 'BEGIN PERFORM tempcompress_stats(); END';
@@ -124,7 +131,9 @@ def test_going_back(stock: Path, patched: Path) -> None:
         def go_back() -> str:
             return cluster.run("psql", "-X", "-f", script, cluster.conninfo)
 
-        with pytest.raises(UserError, match="view public.savings depends"):
+        with pytest.raises(
+            UserError, match="(?s)by hand.*view public.savings in database postgres"
+        ):
             go_back()
         cluster.sql("DROP VIEW savings")
         with pytest.raises(UserError, match=r"choose\(\) in database postgres\n.*conf, line \d+\n"):
@@ -143,6 +152,51 @@ def test_going_back(stock: Path, patched: Path) -> None:
         assert cluster.sql("SHOW work_mem").strip() == "5MB"
         cluster.stop()
         _pg_upgrade(stack, stock, cluster)
+
+
+def test_going_back_lists_its_changes(patched: Path) -> None:
+    with cleanup_stack() as stack:
+        home = scratch_directory(stack, Path("/tmp"))
+        script = shutil.copy(PROJECT / "scripts/going-back.sql", home)
+        cluster = _start(stack, patched, home)
+        cluster.sql(_ADOPT + _LOOK_ALIKES)
+
+        def go_back(*options: str) -> list[str]:
+            return cluster.run("psql", "-X", *options, "-f", script, cluster.conninfo).splitlines()
+
+        def state() -> str:
+            dump = re.sub(
+                r"\\(un)?restrict .*", "", cluster.run("pg_dumpall", "-d", cluster.conninfo)
+            )
+            return dump + (cluster.data / "postgresql.auto.conf").read_text()
+
+        before = state()
+        with pytest.raises(UserError, match="Boolean"):
+            go_back("-vdry_run=please")
+        with pytest.raises(UserError, match="by hand") as failure:
+            go_back("-vdry_run=on")
+        assert re.findall(r"(?m)^(.*) in database postgres$", str(failure.value)) == [
+            "column sample of table public.typed",
+            "function public.choose()",
+            "rule _RETURN on view public.savings",
+        ]
+        assert state() == before
+
+        cluster.sql("DROP VIEW savings; DROP TABLE typed; DROP PROCEDURE choose")
+        before = state()
+        *listed, verdict = go_back("-vdry_run=on")
+        assert (verdict, state()) == ("Nothing was changed.", before)
+        assert go_back() == [*listed, "Ready for the stock server."]
+        for change in (
+            f"ALTER SYSTEM SET {SETTING} = DEFAULT",
+            f"ALTER ROLE intern IN DATABASE postgres RESET {SETTING}",
+            f"REVOKE ALL ON PARAMETER {SETTING} FROM PUBLIC CASCADE",
+            f"In database template1:\nALTER ROUTINE public.answer() RESET {SETTING}",
+            "In database postgres:\nDROP EXTENSION tempcompress",
+        ):
+            assert change in "\n".join(listed)
+        assert all(line.startswith("In ") for line in go_back()[:-1])
+        assert cluster.sql("SELECT tempcompress_count()").strip() == "0"
 
 
 def test_going_back_names_what_remains(patched: Path) -> None:
