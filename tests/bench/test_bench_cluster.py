@@ -273,7 +273,7 @@ def test_interruption_leaves_only_results(places, tmp_path, signum, limits):
 )
 def test_interruption_does_not_wait_for_loading(places, tmp_path, data, statement):
     if statement == b"COPY":
-        tpch.dataset(1).inputs()  # Or the run would say that it installs the generator.
+        tpch.cases(1)[0].dataset.inputs()  # Or the run would say that it installs the generator.
     process = start(*places, data, "--connections=1")
 
     def is_loading(pid):

@@ -2,8 +2,14 @@
 
 import pytest
 
-from bench.workloads.queryfile import read_queries
+from bench.workloads.queryfile import PARSER, read_queries
 from tooling.errors import UserError
+from tooling.venv import ensure_venv
+
+
+@pytest.fixture(scope="module", autouse=True)
+def parser():
+    ensure_venv("check", [PARSER])
 
 
 def read(tmp_path, text, encoding="utf-8"):
@@ -20,7 +26,7 @@ def read(tmp_path, text, encoding="utf-8"):
         "SELECT $$;'$$, $a$ $$; $a$, price$usd$ FROM t",
         "SELECT /* ; /* ' */ ; */ 1",
         "SELECT -- ;'\n 1",
-        "(SELECT :name, '%s', '{x}', 'é')",
+        "(SELECT ':name', '%s', '{x}', 'é')",
     ],
 )
 def test_text_stays_text(tmp_path, query):
@@ -42,7 +48,15 @@ def test_text_stays_text(tmp_path, query):
     ],
 )
 def test_of_a_statement_that_writes_only_the_query_is_kept(tmp_path, before, query, after):
-    assert read(tmp_path, f"{before} {query} {after};") == {"query1": query}
+    from pglast import prettify
+
+    kept = read(tmp_path, f"{before} {query} {after};")
+    assert {name: prettify(text) for name, text in kept.items()} == {"query1": prettify(query)}
+
+
+def test_an_insert_keeps_its_ctes(tmp_path):
+    [kept] = read(tmp_path, "WITH RECURSIVE j AS (SELECT 1) INSERT INTO t SELECT a FROM j").values()
+    assert kept == "WITH RECURSIVE j AS (SELECT 1) SELECT * FROM (SELECT a FROM j) AS inserted"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
@@ -61,11 +75,13 @@ def test_names_encodings_and_line_ends(tmp_path, encoding, newline):
         ("DELETE FROM t WHERE a IN (SELECT 1)", "found 'DELETE'"),
         ("SET work_mem = 64", "--set NAME=VALUE"),
         ("SELECT 1 \\gexec", "backslash commands"),
-        ("\nSELECT 'a;", "line 2: the quote ' is never closed"),
-        ("SELECT $x$;", "never closed"),
-        ("SELECT 1 /* /* */", "comment is never closed"),
-        ("SELECT 1) AS a, (SELECT 2", "closes nothing"),
-        ("SELECT (1;", "leaves a parenthesis open"),
+        ("\nSELECT 'a;", "line 2: unterminated quoted string"),
+        ("SELECT $x$;", "unterminated dollar-quoted string"),
+        ("SELECT 1 /* /* */", r"unterminated /\* comment"),
+        ("SELECT 1) AS a, (SELECT 2", r'line 1: syntax error at or near "\)"'),
+        ("SELECT (1;", 'line 1: syntax error at or near ";"'),
+        ("SELECT 'éééé',\n(1", "line 2: syntax error at end of input"),
+        ("CREATE TABLE t AS EXECUTE p", "expected a query"),
         ("-- name: a\nSELECT 1;\n-- name: a\nSELECT 2", "line 4: a second query is named 'a'"),
         ("SELECT '$2';\nSELECT $1", r"line 2: \$1 needs a value"),
         ("-- nothing\n", "holds no query"),

@@ -1,14 +1,13 @@
-"""TPC-H's tables, from tpchgen-cli, and its queries.
+"""TPC-H's tables, from tpchgen-cli, and its queries, from DuckDB's extension.
 
 The figures are derived from TPC-H; they are not TPC-H results.
 """
 
-from pathlib import Path
+from dataclasses import replace
 
 from bench.units import GB
 from bench.workloads import forms
 from bench.workloads.model import Case, Dataset
-from bench.workloads.queryfile import read_queries
 from tooling.process import Command
 from tooling.venv import ensure_venv
 
@@ -38,8 +37,17 @@ _TABLES = {
 # What keeps the correlated subqueries of queries 2, 17 and 20 from being quadratic.
 _INDEXES = "CREATE INDEX ON partsupp (ps_partkey); CREATE INDEX ON lineitem (l_partkey, l_suppkey)"
 
+# They have the specification's validation parameters, and query 15's view is a CTE.
+_PRINT_QUERIES = """import csv, duckdb, duckdb_extension_tpch as package, pathlib, sys
+duckdb.load_extension(str(next(pathlib.Path(package.__path__[0]).rglob("*.duckdb_extension"))))
+csv.writer(sys.stdout).writerows(duckdb.sql("FROM tpch_queries()").fetchall())"""
+# Each becomes a view.  Query 11's fraction follows the scale.
+_VIEWS = """; DO $$DECLARE q record; BEGIN FOR q IN TABLE queries LOOP
+    EXECUTE format('CREATE VIEW q%s AS %s', q.number, replace(q.query, '0.0001000000', '{:.12f}'));
+END LOOP; END$$"""
+
 # The planner expects one row from query 21's anti-join, and would scan lineitem for each.
-_SETTINGS = {"tpch-q21": {"enable_nestloop": "off"}}
+_SETTINGS = {21: {"enable_nestloop": "off"}}
 
 
 def dataset(scale: float) -> Dataset:
@@ -57,7 +65,17 @@ def dataset(scale: float) -> Dataset:
 
 
 def cases(scale: float) -> list[Case]:
+    tables = dataset(scale)
+
+    def inputs() -> dict[str, Command]:
+        python = ensure_venv("bench", ["duckdb-extension-tpch>=1.4,<2"]) / "python"
+        queries: Command = [python, "-I", "-c", _PRINT_QUERIES]
+        return {"COPY queries FROM STDIN (FORMAT csv)": queries, **tables.inputs()}
+
+    create = f"{tables.create} CREATE TABLE queries (number int, query text)"
+    fill = tables.fill + _VIEWS.format(0.0001 / scale)
+    both = replace(tables, create=create, inputs=inputs, fill=fill)
     return [
-        Case(dataset(scale), forms.any_query(name, query.text, _SETTINGS.get(name, {})))
-        for name, query in read_queries(Path(__file__).with_suffix(".sql")).items()
+        Case(both, forms.any_query(f"tpch-q{n:02}", f"TABLE q{n}", _SETTINGS.get(n, {})))
+        for n in range(1, 23)
     ]
