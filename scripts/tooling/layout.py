@@ -17,4 +17,5 @@ PATCHES_MASTER = "patches"
 PATCHES_18 = "patches/18"
 LETTERS = "letters"
 CONTEXT_FILE = "patches/context"
+SHMEM_FOR_MASTER = "patches/shmem-master.diff"
 MIRRORS = ("src", "contrib", "doc/src")

@@ -27,7 +27,7 @@ from tooling.patch import (
     touched,
 )
 from tooling.process import decode
-from tooling.setting import GUC_PARAMETERS
+from tooling.setting import ONLY_IN_MASTER
 
 _PICKS = "refs/series/picks"
 # The last commit made here; HEAD is elsewhere if the user has committed a resolution.
@@ -56,10 +56,10 @@ def prepare(
         source.fetch(origin, stock)
         source.copy_files(stock, misfits, picks)
         apply_patches(omitted, picks, misfits, "the source of 18")
-    if GUC_PARAMETERS in misfits:  # 18 lacks it. The conflict comes at its end.
-        hunks = (h for p in series for h in split_hunks(p.diffs.get(GUC_PARAMETERS, ""))[1:])
-        source.copy_files(path, [GUC_PARAMETERS], picks)
-        with (picks / GUC_PARAMETERS).open("a") as file:
+    for name in misfits.keys() & ONLY_IN_MASTER:  # The conflict comes at its end.
+        hunks = (h for p in series for h in split_hunks(p.diffs.get(name, ""))[1:])
+        source.copy_files(path, [name], picks)
+        with (picks / name).open("a") as file:
             file.writelines(side(hunk, " -") for hunk in hunks)
     create_repository(picks)
     # Some hunks for master are indented for it.

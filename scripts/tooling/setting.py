@@ -1,4 +1,4 @@
-"""The master form of the patch that declares temp_file_compression.
+"""The master form of the patches that declare temp_file_compression and its shared memory.
 
 PostgreSQL 18 declares a setting in guc_tables.c, master in guc_parameters.dat.
 The entry for master is derived from the one for 18, so the two cannot drift.
@@ -10,13 +10,16 @@ import re
 from dataclasses import replace
 
 from tooling.errors import UserError
-from tooling.patch import Patch, old_lines, side, split_hunks
+from tooling.layout import PROJECT, SHMEM_FOR_MASTER
+from tooling.patch import Patch, old_lines, side, split_files, split_hunks
 
 SETTING = "temp_file_compression"
 GUC_TABLES = "src/backend/utils/misc/guc_tables.c"
 GUC_PARAMETERS = "src/backend/utils/misc/guc_parameters.dat"
 SAMPLE = "src/backend/utils/misc/postgresql.conf.sample"
 BUFFILE = "src/backend/storage/file/buffile.c"
+ONLY_IN_MASTER = (GUC_PARAMETERS, "src/include/storage/subsystemlist.h")
+_SHMEM_IN_18 = ("src/backend/storage/ipc/ipci.c", "src/include/storage/ipc.h")
 
 # Entries are in alphabetical order, and this one follows ours.
 _NEXT_ENTRY = (
@@ -46,7 +49,11 @@ _ENUM_ENTRY = re.compile(
 
 
 def master_form(patch: Patch) -> Patch:
-    """The patch as master needs it: unchanged unless it declares the setting."""
+    """The patch as master needs it: unchanged unless it declares one of these."""
+    if _SHMEM_IN_18[0] in patch.diffs:
+        diffs = {path: diff for path, diff in patch.diffs.items() if path not in _SHMEM_IN_18}
+        diffs |= split_files((PROJECT / SHMEM_FOR_MASTER).read_text(), SHMEM_FOR_MASTER)
+        return replace(patch, diffs=dict(sorted(diffs.items())))
     hunks = split_hunks(patch.diffs.get(GUC_TABLES, ""))[1:]
     declaration = next((hunk for hunk in hunks if f'{{"{SETTING}",' in side(hunk, "+")), None)
     if declaration is None:

@@ -31,6 +31,7 @@ typedef struct ReorderSpillFile
 	TransactionId xid;
 	int			nsharers;		/* 0 if it has the changes of "xid" itself */
 	int64		size;
+	int64		charged;		/* see tempcompress_space_grow() */
 } ReorderSpillFile;
 
 extern ReorderSpill *ReorderSpillCreate(ReorderSpillSet *set, MemoryContext context,

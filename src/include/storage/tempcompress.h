@@ -35,6 +35,14 @@ typedef enum TempCompression
 /* The number of methods that a frame can have */
 #define NUM_TEMP_METHODS	(TEMP_COMPRESSION_ZSTD + 1)
 
+/* The least that "auto" must do with a frame, for the sake of space */
+typedef enum TempCompressLevel
+{
+	TEMPCOMPRESS_ANY,			/* whatever is quickest */
+	TEMPCOMPRESS_FAST,			/* the fast codec */
+	TEMPCOMPRESS_BEST,			/* the one that stores least */
+} TempCompressLevel;
+
 /* Where a frame begins or ends */
 typedef struct TempCompressMark
 {
@@ -49,9 +57,9 @@ typedef struct TempCompressStream
 	TempCompressMark end;
 
 	/* For taking space back; see takeback.c */
-	TempCompressMark settled;	/* the frames up to here cannot shrink */
-	int64		loose;			/* stored bytes after that, which may */
-	int64		gap;			/* unused bytes in the storage in between */
+	TempCompressMark settled;	/* the frames up to here have had "level" */
+	int64		gap;			/* unused bytes in the storage after them */
+	TempCompressLevel level;
 	uint32		moves;			/* changes whenever marks become invalid */
 } TempCompressStream;
 
@@ -71,7 +79,7 @@ typedef struct TempCompressStorage
 	/* Optional: the last write added this much data, before compression. */
 	void		(*count) (void *owner, int64 raw_bytes);
 
-	bool		unmanaged;		/* not in a temporary tablespace? */
+	bool		unlimited;		/* does temp_file_limit not apply? */
 } TempCompressStorage;
 
 /* The streams of one operation */
@@ -98,11 +106,15 @@ typedef struct TempCompressCursor
 	TempCompressWriter *writer;
 } TempCompressCursor;
 
-/* A file that can be made smaller */
-typedef struct TempCompressHolder TempCompressHolder;
+/* A file that can be made smaller, and all those of a spill */
+typedef struct TempCompressFile TempCompressFile;
+typedef struct TempCompressFiles TempCompressFiles;
 
-/* Does that, or returns false if it had to stop for an interrupt. */
-typedef bool (*TempCompressShrinker) (void *owner);
+/* Does that.  Returns false if it has stopped with more to do. */
+typedef bool (*TempCompressShrinker) (void *owner, TempCompressLevel level);
+
+/* What to save at a time, by compressing a file of this size a second time */
+#define TEMPCOMPRESS_GOAL(size)		((size) / 12 + COMPRESS_BLCKSZ)
 
 /* GUC parameter */
 extern PGDLLIMPORT int temp_file_compression;
@@ -126,6 +138,7 @@ extern void tempcompress_spill_allow_memory(TempCompressSpill *spill, Size size)
 extern Size tempcompress_spill_peak_memory(TempCompressSpill *spill);
 extern void tempcompress_spill_relearn(TempCompressSpill *spill);
 extern bool tempcompress_memory_is_scarce(void);
+extern void tempcompress_spill_reserve(TempCompressSpill *spill, int64 size);
 extern TempCompressSpill *tempcompress_spill_acquire(TempCompressSpillSet *set,
 													 MemoryContext parent);
 extern void tempcompress_spill_release(TempCompressSpillSet *set, TempCompressSpill *spill);
@@ -142,6 +155,7 @@ extern void tempcompress_write_frame(TempCompressWriter *writer, const void *ptr
 extern size_t tempcompress_writer_peek(TempCompressWriter *writer, int64 pos,
 									   void *ptr, size_t size);
 extern void tempcompress_writer_drain(TempCompressWriter *writer, int64 offset);
+extern int64 tempcompress_writer_recall(TempCompressWriter *writer);
 extern void tempcompress_writer_flush(TempCompressWriter *writer);
 extern void tempcompress_writer_free(TempCompressWriter *writer);
 extern void tempcompress_writers_pause(TempCompressSpill *spill);
@@ -158,11 +172,8 @@ extern size_t tempcompress_read(TempCompressReader *reader, int64 pos, void *ptr
 								size_t size);
 extern TempCompressMark tempcompress_reader_ahead(TempCompressReader *reader);
 extern void tempcompress_reader_hint(TempCompressReader *reader, TempCompressMark mark);
-extern TempCompressMark tempcompress_reader_locate(TempCompressReader *reader, int64 pos,
-												   TempCompressMark *next);
+extern TempCompressMark tempcompress_reader_locate(TempCompressReader *reader, int64 pos);
 extern void tempcompress_reader_forget(TempCompressReader *reader, int64 pos);
-extern void tempcompress_reader_watch_room(TempCompressReader *reader,
-										   TempCompressSpill *spill);
 extern void tempcompress_reader_free(TempCompressReader *reader);
 
 /* usage.c */
@@ -171,26 +182,26 @@ extern void tempcompress_usage_accum_diff(TempCompressUsage *dst,
 										  const TempCompressUsage *add,
 										  const TempCompressUsage *sub);
 
-/* device.c */
-extern void tempcompress_device_init(void);
-extern void tempcompress_stream_adopt(TempCompressSpill *spill, const TempCompressStream *stream,
-									  const TempCompressStorage *storage, void *owner);
-extern void tempcompress_stream_discard(TempCompressSpill *spill,
-										const TempCompressStream *stream);
+/* space.c */
+extern void tempcompress_space_set_shared(TempCompressSpill *spill);
+extern void tempcompress_space_set_recycling(TempCompressSpill *spill);
+extern bool tempcompress_space_grow(TempCompressSpill *spill, const char *path, int64 bytes);
+extern void tempcompress_space_shrink(const char *path, int64 bytes);
+extern void tempcompress_space_release_file(const char *path);
+extern void tempcompress_space_release_directory(const char *path);
 
-/* room.c */
-extern TempCompressHolder *tempcompress_holder_create(TempCompressSpill *spill, int file,
-													  TempCompressShrinker shrink,
-													  void *owner);
-extern void tempcompress_holder_offer(TempCompressHolder *holder);
-extern void tempcompress_holder_free(TempCompressHolder *holder);
-extern void tempcompress_spill_set_shared(TempCompressSpill *spill);
-extern void tempcompress_prepare_for_idle(void);
+/* limit.c */
+extern TempCompressFile *tempcompress_file_register(TempCompressSpill *spill, int file,
+													TempCompressShrinker shrink, void *owner);
+extern void tempcompress_file_changed(TempCompressFile *entry);
+extern void tempcompress_file_unregister(TempCompressFile *entry);
+extern TempCompressLevel tempcompress_limit_make_room(TempCompressFiles *own, size_t len);
 
 /* takeback.c */
 extern bool tempcompress_take_back(TempCompressSpill *spill, TempCompressStream *stream,
+								   TempCompressLevel level, int64 *goal,
+								   TempCompressWriter *writer, TempCompressReader *reader,
 								   const TempCompressStorage *storage, void *owner);
-extern int64 tempcompress_stream_cut(TempCompressSpill *spill, TempCompressStream *stream,
-									 TempCompressMark mark);
+extern int64 tempcompress_stream_cut(TempCompressStream *stream, TempCompressMark mark);
 
 #endif							/* TEMPCOMPRESS_H */

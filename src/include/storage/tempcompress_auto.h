@@ -12,18 +12,15 @@
 #ifndef TEMPCOMPRESS_AUTO_H
 #define TEMPCOMPRESS_AUTO_H
 
-#include "lib/ilist.h"
+#include "port/atomics.h"
 #include "portability/instr_time.h"
-#include "storage/tempcompress.h"
+#include "storage/tempcompress_internal.h"
 
 /*
  * The "price" of a stored byte is the nanoseconds that it takes to move.  Below
  * this, no codec is worth its while on ordinary data.
  */
 #define TEMPCOMPRESS_LOW_PRICE	1.0
-
-/* When room is short, a stored byte is dearer than any time. */
-#define TEMPCOMPRESS_NO_ROOM	1e9
 
 /* What one codec makes of a spill's data */
 typedef struct TempCompressYield
@@ -57,72 +54,81 @@ typedef struct TempCompressLoad
 	int			backoff;		/* log2 of their length in PRICE_WINDOWs */
 } TempCompressLoad;
 
-/* Stored bytes are counted for each spill, and for each file system. */
-typedef enum TempCompressTally
+/* What the server's spills have of one file system */
+typedef struct TempCompressDisk
 {
-	TEMPCOMPRESS_HELD,			/* all of them */
-	TEMPCOMPRESS_LOOSE,			/* those that the best codec might shrink */
-	TEMPCOMPRESS_PINNED,		/* of these, those that nobody can take back */
-	NUM_TEMPCOMPRESS_TALLIES
-} TempCompressTally;
+	pg_atomic_uint64 id;		/* st_dev + 1, or 0 if the slot is unused */
+	pg_atomic_uint64 stored;	/* the sums of its accounts */
+	pg_atomic_uint64 excess;
+	pg_atomic_uint64 room;		/* see space.c */
 
-/* A spill's use of its file system */
-typedef struct TempCompressMeter
+	/* For device.c */
+	pg_atomic_uint64 used_at[16];	/* these are TimestampTz */
+	pg_atomic_uint64 probed_at;
+	pg_atomic_uint64 picoseconds;	/* that a byte then took to write */
+} TempCompressDisk;
+
+/* What one file or directory has of it */
+typedef struct TempCompressAccount
 {
-	TempCompressSpill *spill;
-	MemoryContextCallback callback;
-	dlist_node	node;			/* in tempcompress_meters */
-	struct TempCompressDevice *device;	/* NULL before the first frame */
-	char	   *directory;		/* that of the first file */
-	bool		unmanaged;		/* as in TempCompressStorage */
-	int64		tallies[NUM_TEMPCOMPRESS_TALLIES];
-	int64		cache_size;		/* of the kernel; 0 if not asked for yet */
-	double		disk_price;		/* as last measured, without any stalls */
-	int			processors;		/* that we may use; 0 if not asked for yet */
+	pg_atomic_uint64 disk;		/* its index + 1, or 0 if not known yet */
+	pg_atomic_uint64 stored;
+	pg_atomic_uint64 excess;
+} TempCompressAccount;
 
-	/* For room.c */
-	dlist_head	holders;		/* those that may have space to give */
-	bool		shared;			/* are loose bytes pinned from the start? */
-	bool		squeezed;		/* must new frames get the best codec? */
-	int64		free;			/* the free space, when we last looked */
-	int64		held_then;		/* the device's tally at the time */
-	int64		look_after;		/* bytes to move before we look again */
-	bool		caught_up;		/* see tempcompress_catch_up() */
-	int			nwaits;			/* for others to make room */
-} TempCompressMeter;
+/* Files for which there is no slot get the best codec. */
+#define TEMPCOMPRESS_MAX_DISKS		64
+#define TEMPCOMPRESS_MAX_ACCOUNTS	4096
 
-extern PGDLLIMPORT dlist_head tempcompress_meters;
+/* All of this must be pg_atomic_uint64s.  They start as zeroes. */
+typedef struct TempCompressShared
+{
+	TempCompressDisk disks[TEMPCOMPRESS_MAX_DISKS];
+	pg_atomic_uint64 names[TEMPCOMPRESS_MAX_ACCOUNTS];	/* 0 if unused */
+	TempCompressAccount accounts[TEMPCOMPRESS_MAX_ACCOUNTS];
+} TempCompressShared;
+
+#define TEMPCOMPRESS_SHARED_SIZE	sizeof(TempCompressShared)
+
+extern PGDLLIMPORT TempCompressShared *tempcompress_shared;
+
+#define tempcompress_count(counter) ((int64) pg_atomic_read_u64(counter))
 
 /* policy.c */
 extern void tempcompress_policy_init(TempCompressPolicy *policy, bool have_lz4, bool have_zstd);
-extern TempCompression tempcompress_policy_choose(TempCompressPolicy *policy, double price);
-extern bool tempcompress_policy_wants_rival(const TempCompressPolicy *policy, double price);
+extern TempCompression tempcompress_policy_choose(TempCompressPolicy *policy, double price,
+												  TempCompressLevel level);
+extern bool tempcompress_policy_wants_rival(const TempCompressPolicy *policy);
 extern bool tempcompress_policy_wants_rewrite(const TempCompressPolicy *policy, double price);
 extern void tempcompress_policy_note_frame(TempCompressPolicy *policy, TempCompression method,
 										   size_t len, size_t stored_len, double time);
 extern void tempcompress_policy_note_write(TempCompressLoad *load, size_t bytes, double time);
 
 /* device.c */
-extern TempCompressMeter *tempcompress_meter_create(TempCompressSpill *spill);
-extern void tempcompress_meter_count(TempCompressMeter *meter, TempCompressTally tally, int64 bytes);
-extern int64 tempcompress_device_tally(TempCompressMeter *meter, TempCompressTally tally);
-extern double tempcompress_meter_price(TempCompressMeter *meter,
-									   const TempCompressStorage *storage, void *owner);
-extern double tempcompress_meter_fill(TempCompressMeter *meter);
-extern instr_time tempcompress_meter_begin_write(TempCompressMeter *meter);
-extern void tempcompress_meter_end_write(TempCompressMeter *meter, instr_time start, size_t bytes);
+extern double tempcompress_device_price(void);
+extern instr_time tempcompress_device_begin_write(void);
+extern void tempcompress_device_end_write(instr_time start, size_t bytes);
+extern TempCompressDevice *tempcompress_device_create(MemoryContext context);
+extern double tempcompress_device_expect(TempCompressDevice *device, TempCompressDisk *disk,
+										 const char *path, size_t stored_len);
+extern void tempcompress_device_rewrite(TempCompressSpill *spill);
 
 /* probe.c */
 extern int64 tempcompress_probe_memory(const char *root);
 extern int	tempcompress_probe_processors(const char *root);
 extern double tempcompress_probe_disk(const char *directory);
 
-/* room.c */
-extern void tempcompress_catch_up(TempCompressMeter *meter);
-extern bool tempcompress_make_room(TempCompressMeter *meter, size_t len);
-extern void tempcompress_watch_room(TempCompressMeter *meter);
-extern void tempcompress_room_note_frame(TempCompressMeter *meter, TempCompressStream *stream,
-										 bool loose);
+/* space.c */
+extern TempCompressSpace *tempcompress_space_create(MemoryContext context);
+extern TempCompressLevel tempcompress_space_require(TempCompressSpace *space, const char *path,
+													size_t len);
+extern void tempcompress_space_note_frame(TempCompressSpace *space, TempCompressLevel level,
+										  size_t len, size_t stored_len);
+extern TempCompressDisk *tempcompress_space_disk(TempCompressSpace *space);
+
+/* limit.c */
+extern TempCompressFiles *tempcompress_files_create(MemoryContext context);
+extern bool tempcompress_files_shrink(TempCompressFiles *files, TempCompressLevel level);
 
 /* Return where in its storage a stream has one of its stored bytes. */
 static inline int64

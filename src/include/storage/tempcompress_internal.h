@@ -53,6 +53,8 @@ typedef struct TempCompressWindow
 
 typedef struct TempCompressEncoder TempCompressEncoder;
 typedef struct TempCompressCache TempCompressCache;
+typedef struct TempCompressSpace TempCompressSpace;
+typedef struct TempCompressDevice TempCompressDevice;
 
 struct TempCompressSpill
 {
@@ -66,8 +68,12 @@ struct TempCompressSpill
 	int64		peak_borrowed;
 	int64		cached;			/* the same, for cache.c */
 	MemoryContextCallback cache_callback;
-	struct TempCompressMeter *meter;	/* only for TEMP_COMPRESSION_AUTO */
-	int64		gathered;		/* stored bytes that are yet to be written */
+	int64		reserved;		/* see tempcompress_spill_reserve() */
+
+	/* Only for TEMP_COMPRESSION_AUTO */
+	TempCompressSpace *space;
+	TempCompressFiles *files;
+	TempCompressDevice *device;
 };
 
 /* codec.c */
@@ -83,6 +89,8 @@ extern size_t tempcompress_frame_compress(TempCompression method, const char *da
 extern size_t tempcompress_frame_raw(const char *data, size_t len, char *frame);
 extern void tempcompress_frame_seal(char *frame, TempCompressFrameId id);
 extern TempCompressHeader tempcompress_frame_header(const char *frame);
+extern bool tempcompress_frame_fits(TempCompressHeader header, TempCompressMark mark,
+									TempCompressMark end);
 extern const char *tempcompress_frame_decode(const char *frame, size_t stored_len,
 											 TempCompressFrameId id, char *data, size_t len);
 
@@ -90,7 +98,10 @@ extern const char *tempcompress_frame_decode(const char *frame, size_t stored_le
 extern TempCompressEncoder *tempcompress_encoder_create(MemoryContext context,
 														TempCompression method);
 extern void tempcompress_encoder_reset(TempCompressEncoder *encoder);
-extern void tempcompress_encoder_set_price(TempCompressEncoder *encoder, double price);
+extern void tempcompress_encoder_set_price(TempCompressEncoder *encoder, double price,
+										   TempCompressLevel level);
+extern bool tempcompress_encoder_meets(TempCompressEncoder *encoder, TempCompression method,
+									   TempCompressLevel level);
 extern bool tempcompress_encoder_wants_rewrite(TempCompressEncoder *encoder, double price);
 extern size_t tempcompress_encode(TempCompressEncoder *encoder, const char *data,
 								  size_t len, char *frame);
@@ -98,6 +109,7 @@ extern size_t tempcompress_encode(TempCompressEncoder *encoder, const char *data
 /* spill.c */
 extern int64 tempcompress_memory_room(void);
 extern void tempcompress_memory_borrow(TempCompressSpill *spill, int64 size);
+extern int64 tempcompress_reserved_space(void);
 
 /* cache.c */
 extern TempCompressCache *tempcompress_cache_create(TempCompressSpill *spill,

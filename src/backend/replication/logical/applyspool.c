@@ -103,10 +103,7 @@ ApplySpoolForget(TransactionId xid)
 
 	Assert(spool != open_spool);
 	if (spool->spill != NULL)
-	{
-		tempcompress_stream_discard(spool->spill, &spool->stream);
 		tempcompress_spill_release(&spills, spool->spill);
-	}
 	spools = list_delete_ptr(spools, spool);
 	list_free_deep(spool->marks);
 	pfree(spool);

@@ -133,7 +133,9 @@ file_remove(ReorderSpillFile *file)
 					errcode_for_file_access(),
 					errmsg("could not remove file \"%s\": %m", path));
 	}
-	file->size = 0;
+	if (file->charged > 0)
+		tempcompress_space_shrink(file_path(file, 0), file->charged);
+	file->size = file->charged = 0;
 }
 
 /*
@@ -192,6 +194,8 @@ storage_write(void *owner, const char *src, size_t len, int64 offset)
 
 	/* Count first, so that file_remove() finds what a failed write created. */
 	file->size += len;
+	if (tempcompress_space_grow(spill->compression, file_path(file, 0), len))
+		file->charged += len;
 	while (len > 0)
 	{
 		size_t		n = file_transfer(file, unconstify(char *, src), len, file->size - len, true);
@@ -216,7 +220,7 @@ static const TempCompressStorage storage = {
 	.read = storage_read,
 	.write = storage_write,
 	.locate = storage_locate,
-	.unmanaged = true,
+	.unlimited = true,
 };
 
 /*
@@ -235,6 +239,7 @@ ReorderSpillCreate(ReorderSpillSet *set, MemoryContext context, TransactionId xi
 
 	spill = MemoryContextAllocZero(context, sizeof(ReorderSpill));
 	spill->compression = tempcompress_spill_acquire(&set->spills, context);
+	tempcompress_space_set_shared(spill->compression);
 	spill->own.xid = xid;
 	dlist_push_tail(&set->members, &spill->node);
 
@@ -316,9 +321,6 @@ spill_discard(ReorderSpill *spill)
 		spill->shared->nsharers--;
 		spill->shared = NULL;
 	}
-
-	tempcompress_stream_discard(spill->compression, &spill->stream);
-	memset(&spill->stream, 0, sizeof(spill->stream));
 }
 
 /*

@@ -10,13 +10,15 @@ OBJS = \
 	device.o \
 	encoder.o \
 	frame.o \
+	limit.o \
 	planes.o \
 	planes_pack.o \
 	planes_recipe.o \
 	policy.o \
 	probe.o \
 	reader.o \
-	room.o \
+	shmem.o \
+	space.o \
 	spill.o \
 	takeback.o \
 	usage.o \

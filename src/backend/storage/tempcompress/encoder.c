@@ -31,6 +31,7 @@ struct TempCompressEncoder
 	TempCompressRecipe recipes[NUM_TEMP_METHODS];
 	TempCompressPolicy policy;
 	double		price;			/* of a stored byte; see policy.c */
+	TempCompressLevel level;
 };
 
 TempCompressEncoder *
@@ -58,15 +59,26 @@ tempcompress_encoder_reset(TempCompressEncoder *encoder)
 }
 
 /*
- * Set the price that TEMP_COMPRESSION_AUTO goes by.
+ * Set what TEMP_COMPRESSION_AUTO goes by.
  */
 void
-tempcompress_encoder_set_price(TempCompressEncoder *encoder, double price)
+tempcompress_encoder_set_price(TempCompressEncoder *encoder, double price, TempCompressLevel level)
 {
 	/* What the fast codec could not shrink, the best one may. */
-	if (price >= TEMPCOMPRESS_NO_ROOM && encoder->price < TEMPCOMPRESS_NO_ROOM)
-		encoder->skip = encoder->backoff = 0;
+	if (level == TEMPCOMPRESS_BEST && encoder->level < level)
+		encoder->skip = 0;
 	encoder->price = price;
+	encoder->level = level;
+}
+
+/*
+ * Has a frame of this method had all that a level asks for?
+ */
+bool
+tempcompress_encoder_meets(TempCompressEncoder *encoder, TempCompression method,
+						   TempCompressLevel level)
+{
+	return method >= (level == TEMPCOMPRESS_BEST ? encoder->policy.best : encoder->policy.fast);
 }
 
 /*
@@ -83,7 +95,7 @@ encoder_choose(TempCompressEncoder *encoder)
 {
 	TempCompressPolicy *policy = &encoder->policy;
 	TempCompression previous = policy->current;
-	TempCompression next = tempcompress_policy_choose(policy, encoder->price);
+	TempCompression next = tempcompress_policy_choose(policy, encoder->price, encoder->level);
 
 	if (policy->current != previous)
 		elog(DEBUG1, "temporary file compression changed from %s to %s",
@@ -106,7 +118,8 @@ encoder_try(TempCompressEncoder *encoder, TempCompression method,
 	instr_time	start;
 
 	/* While storage is cheap, the search for a recipe would not pay. */
-	if (encoder->method == TEMP_COMPRESSION_AUTO && encoder->price < TEMPCOMPRESS_LOW_PRICE)
+	if (encoder->method == TEMP_COMPRESSION_AUTO && encoder->level == TEMPCOMPRESS_ANY &&
+		encoder->price < TEMPCOMPRESS_LOW_PRICE)
 		recipe = &plain;
 
 	tempcompress_recipe_review(recipe, method, data, len, frame);
@@ -141,8 +154,7 @@ tempcompress_encode(TempCompressEncoder *encoder, const char *data, size_t len,
 
 	stored_len = encoder_try(encoder, method, data, len, frame);
 
-	if (encoder->method == TEMP_COMPRESSION_AUTO &&
-		tempcompress_policy_wants_rival(&encoder->policy, encoder->price))
+	if (encoder->level == TEMPCOMPRESS_BEST && tempcompress_policy_wants_rival(&encoder->policy))
 	{
 		static char other[TEMPCOMPRESS_BOUND(COMPRESS_BLCKSZ)];
 		size_t		other_len = encoder_try(encoder, encoder->policy.fast, data, len, other);

@@ -174,6 +174,19 @@ tempcompress_frame_header(const char *frame)
 }
 
 /*
+ * Could this be the header of the frame at "mark", in a stream that has that end?
+ * We cannot verify a header by itself, so only make sure that it is harmless.
+ */
+bool
+tempcompress_frame_fits(TempCompressHeader header, TempCompressMark mark, TempCompressMark end)
+{
+	return header.stored_len > TEMPCOMPRESS_RAW_HEADER &&
+		header.stored_len <= TEMPCOMPRESS_RAW_HEADER + (int64) header.data_len &&
+		header.stored_len <= end.offset - mark.offset &&
+		header.data_len <= Min(end.pos - mark.pos, COMPRESS_BLCKSZ);
+}
+
+/*
  * Check a frame that should hold "len" bytes, and put them at "data", which may
  * be where a raw frame has them already.  Returns NULL, or what is wrong.
  */

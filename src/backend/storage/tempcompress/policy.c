@@ -31,7 +31,7 @@
 /* Measuring a codec that is not in use may cost this share of the time. */
 #define PROBE_SHARE		(1.0 / 64)
 
-/* When room is short, both codecs are tried after this many frames. */
+/* When space comes first, both codecs are tried after this many frames. */
 #define RIVAL_FRAMES	8
 
 /* The weight of a frame in the moving averages of its codec's yield */
@@ -148,18 +148,18 @@ policy_probe_is_due(const TempCompressYield *yields, TempCompression codec,
  * quickest, or now and then another that is to be measured.
  */
 TempCompression
-tempcompress_policy_choose(TempCompressPolicy *policy, double price)
+tempcompress_policy_choose(TempCompressPolicy *policy, double price, TempCompressLevel level)
 {
 	TempCompressYield *yields = policy->yields;
-	TempCompression method = TEMP_COMPRESSION_NONE;
+	TempCompression method = level == TEMPCOMPRESS_ANY ? TEMP_COMPRESSION_NONE : policy->fast;
 
 	if (policy->best == TEMP_COMPRESSION_NONE)
 		return method;
 	for (int i = 0; i < NUM_TEMP_METHODS; i++)
 		yields[i].age++;
 
-	if (price >= TEMPCOMPRESS_NO_ROOM)
-		return policy->current = policy->best;
+	if (level == TEMPCOMPRESS_BEST)
+		return policy->best;
 
 	price = Max(price, MIN_PRICE);
 	for (TempCompression codec = policy->fast; codec <= policy->best; codec++)
@@ -188,15 +188,15 @@ tempcompress_policy_choose(TempCompressPolicy *policy, double price)
 }
 
 /*
- * Should the fast codec be tried on this frame too?  The "best" is not so on
- * all data: lz4 finds shorter matches than zstd.
+ * Should the fast codec be tried too, on a frame that is to be as small as can
+ * be?  The "best" is not so on all data: lz4 finds shorter matches than zstd.
  */
 bool
-tempcompress_policy_wants_rival(const TempCompressPolicy *policy, double price)
+tempcompress_policy_wants_rival(const TempCompressPolicy *policy)
 {
 	const TempCompressYield *fast = &policy->yields[policy->fast];
 
-	return price >= TEMPCOMPRESS_NO_ROOM && policy->fast != policy->best &&
+	return policy->fast != policy->best &&
 		(fast->age >= RIVAL_FRAMES || fast->ratio < policy->yields[policy->best].ratio);
 }
 

@@ -48,7 +48,6 @@ struct TempCompressReader
 	const TempCompressStream *stream;
 	const TempCompressStorage *storage;
 	void	   *owner;
-	TempCompressMeter *meter;	/* if we are to keep an eye on the room */
 };
 
 /*
@@ -153,10 +152,8 @@ reader_input(TempCompressReader *reader, char *dst, size_t len, int64 offset)
 }
 
 /*
- * Find the frame that holds "pos", and return its header.
- *
- * We cannot verify a header by itself, so only make sure that it is harmless.
- * If it leads us astray, we will arrive at something that fails its check.
+ * Find the frame that holds "pos", and return its header.  If a damaged one on
+ * the way leads us astray, we will arrive at something that fails its check.
  */
 static TempCompressHeader
 reader_find(TempCompressReader *reader, int64 pos, TempCompressMark *mark)
@@ -183,10 +180,7 @@ reader_find(TempCompressReader *reader, int64 pos, TempCompressMark *mark)
 						 Min(end.offset - mark->offset, (int64) sizeof(header)), mark->offset);
 		header = tempcompress_frame_header((char *) &header);
 
-		if (header.stored_len <= TEMPCOMPRESS_RAW_HEADER ||
-			header.stored_len > TEMPCOMPRESS_RAW_HEADER + (int64) header.data_len ||
-			header.stored_len > end.offset - mark->offset ||
-			header.data_len > Min(end.pos - mark->pos, COMPRESS_BLCKSZ))
+		if (!tempcompress_frame_fits(header, *mark, end))
 			reader_report_damage(reader, mark->offset, "The frame's length is invalid.");
 
 		reader_add_mark(reader, *mark);
@@ -216,8 +210,6 @@ reader_load(TempCompressReader *reader, int64 pos)
 
 	if (reader->cache != NULL && tempcompress_cache_lookup(reader->cache, pos))
 		return;
-	if (reader->meter != NULL)
-		tempcompress_watch_room(reader->meter);
 	reader->window.len = 0;
 
 	header = reader_find(reader, pos, &mark);
@@ -315,16 +307,15 @@ tempcompress_reader_hint(TempCompressReader *reader, TempCompressMark mark)
 }
 
 /*
- * Return where the frame that holds "pos" begins, and set *next to its end.
+ * Return where the frame that holds "pos" begins.
  */
 TempCompressMark
-tempcompress_reader_locate(TempCompressReader *reader, int64 pos, TempCompressMark *next)
+tempcompress_reader_locate(TempCompressReader *reader, int64 pos)
 {
 	TempCompressMark mark;
-	TempCompressHeader header = reader_find(reader, pos, &mark);
 
-	next->pos = mark.pos + header.data_len;
-	next->offset = mark.offset + header.stored_len;
+	reader_find(reader, pos, &mark);
+	tempcompress_reader_hint(reader, mark);
 
 	return mark;
 }
@@ -341,15 +332,6 @@ tempcompress_reader_forget(TempCompressReader *reader, int64 pos)
 		memset(&reader->ahead, 0, sizeof(TempCompressMark));
 	if (reader->last.pos > pos)
 		memset(&reader->last, 0, sizeof(TempCompressMark));
-}
-
-/*
- * Have a reader take space back if others run short of it, as a writer would.
- */
-void
-tempcompress_reader_watch_room(TempCompressReader *reader, TempCompressSpill *spill)
-{
-	reader->meter = spill->meter;
 }
 
 void

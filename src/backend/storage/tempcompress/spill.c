@@ -26,6 +26,7 @@
 int			temp_file_compression = TEMP_COMPRESSION_NONE;
 
 static int64 memory_room = TEMPCOMPRESS_BUDGET;
+static int64 reserved_space = 0;
 
 static void
 spill_cleanup(void *arg)
@@ -33,6 +34,7 @@ spill_cleanup(void *arg)
 	TempCompressSpill *spill = arg;
 
 	memory_room += spill->borrowed - spill->allowance;
+	reserved_space -= spill->reserved;
 }
 
 /*
@@ -53,7 +55,11 @@ tempcompress_spill_create(MemoryContext parent, TempCompression method)
 	spill->callback.arg = spill;
 	MemoryContextRegisterResetCallback(context, &spill->callback);
 	if (method == TEMP_COMPRESSION_AUTO)
-		spill->meter = tempcompress_meter_create(spill);
+	{
+		spill->space = tempcompress_space_create(context);
+		spill->files = tempcompress_files_create(context);
+		spill->device = tempcompress_device_create(context);
+	}
 
 	return spill;
 }
@@ -96,8 +102,8 @@ tempcompress_spill_relearn(TempCompressSpill *spill)
 }
 
 /*
- * Return the spill for one more stream, as temp_file_compression is now.  The
- * stream is taken to stay while the process is idle.  A set starts as zeroes.
+ * Return the spill for one more stream, as temp_file_compression is now.  A set
+ * starts as zeroes.
  */
 TempCompressSpill *
 tempcompress_spill_acquire(TempCompressSpillSet *set, MemoryContext parent)
@@ -105,10 +111,7 @@ tempcompress_spill_acquire(TempCompressSpillSet *set, MemoryContext parent)
 	TempCompression method = temp_file_compression;
 
 	if (set->spills[method] == NULL)
-	{
 		set->spills[method] = tempcompress_spill_create(parent, method);
-		tempcompress_spill_set_shared(set->spills[method]);
-	}
 	set->nstreams[method]++;
 
 	return set->spills[method];
@@ -124,11 +127,6 @@ tempcompress_spill_release(TempCompressSpillSet *set, TempCompressSpill *spill)
 	{
 		if (set->spills[i] == spill && --set->nstreams[i] == 0)
 		{
-			/* Every stream must have been discarded. */
-			Assert(spill->meter == NULL ||
-				   (spill->meter->tallies[TEMPCOMPRESS_HELD] == 0 &&
-					spill->meter->tallies[TEMPCOMPRESS_LOOSE] == 0));
-
 			tempcompress_spill_free(spill);
 			set->spills[i] = NULL;
 		}
@@ -159,4 +157,23 @@ tempcompress_memory_borrow(TempCompressSpill *spill, int64 size)
 	memory_room -= size;
 	spill->borrowed += size;
 	spill->peak_borrowed = Max(spill->peak_borrowed, spill->borrowed);
+}
+
+/*
+ * Return the bytes by which the process's files are bound to grow.
+ */
+int64
+tempcompress_reserved_space(void)
+{
+	return reserved_space;
+}
+
+/*
+ * Add to that, as for bytes that have been stored but not yet written.
+ */
+void
+tempcompress_spill_reserve(TempCompressSpill *spill, int64 size)
+{
+	reserved_space += size;
+	spill->reserved += size;
 }

@@ -9,7 +9,7 @@
  * there.  Other frames are "gathered" into aligned writes, memory permitting.
  *
  * We take no interrupts, as we may be in the middle of our caller's record.
- * For the exception, see room_take_back().
+ * For the exception, see limit_take_from().
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -34,7 +34,9 @@ struct TempCompressWriter
 {
 	TempCompressCursor *cursor; /* in the tail */
 	char	   *tail;			/* laid out as a raw frame; NULL if none */
-	size_t		tail_size;
+	size_t		tail_size;		/* what it counts as in the budget */
+	size_t		tail_space;		/* can be more; see writer_must_lag() */
+	size_t		frame_len;		/* the data that is to go in the next frame */
 	char	   *gather;			/* the last stored bytes, not yet written */
 	size_t		gather_size;
 	size_t		gathered;
@@ -79,19 +81,17 @@ tempcompress_writer_create(TempCompressSpill *spill, TempCompressStream *stream,
 }
 
 /*
- * Replace a buffer by the largest that we can afford without touching "reserve"
- * bytes of the budget, or else by one of "least" bytes, if that is larger.
+ * Raise a buffer's size to the largest that we can afford without touching
+ * "reserve" bytes of the budget, or else to "least".  The caller allocates it.
  */
 static void
-writer_grow(TempCompressWriter *writer, char **buffer, size_t *size, size_t least,
-			int64 reserve)
+writer_grow(TempCompressWriter *writer, size_t *size, size_t least, int64 reserve)
 {
 	bool		first = dlist_node_is_detached(&writer->node);
 	int64		share = first ? writer->share : 0;
 	int64		unused = Max(writer->share - (int64) (writer->tail_size + writer->gather_size), 0);
 	int64		most = *size + unused + Max(tempcompress_memory_room() - reserve, 0);
 	size_t		larger = COMPRESS_BLCKSZ;
-	char	   *old = *buffer;
 
 	while (larger >= BLCKSZ && (int64) larger > most)
 		larger /= 2;
@@ -100,9 +100,6 @@ writer_grow(TempCompressWriter *writer, char **buffer, size_t *size, size_t leas
 	if (larger <= *size)
 		return;
 
-	*buffer = MemoryContextAlloc(writer->spill->context, larger);
-	if (old != NULL)
-		pfree(old);
 	tempcompress_memory_borrow(writer->spill, (int64) (larger - *size) - share);
 	*size = larger;
 	if (first)
@@ -124,13 +121,25 @@ writer_free_buffers(TempCompressWriter *writer)
 	if (writer->gather != NULL)
 		pfree(writer->gather);
 	writer->cursor->next = writer->tail = writer->gather = NULL;
-	writer->cursor->room = writer->tail_size = writer->gather_size = 0;
+	writer->cursor->room = writer->frame_len = 0;
+	writer->tail_size = writer->tail_space = writer->gather_size = 0;
 }
 
 static size_t
 writer_tail_len(TempCompressWriter *writer)
 {
 	return writer->tail ? writer->cursor->next - writer->tail - TEMPCOMPRESS_RAW_HEADER : 0;
+}
+
+/*
+ * What completes under some temp_file_limit without compression is to do so with
+ * it.  An ordinary BufFile writes a block only when the next one begins.  So
+ * unless we have saved a block by now, we must not write any data sooner.
+ */
+static bool
+writer_must_lag(TempCompressWriter *writer)
+{
+	return temp_file_limit >= 0 && writer->stream->end.pos - writer->stream->end.offset < BLCKSZ;
 }
 
 static void
@@ -149,13 +158,16 @@ static void
 writer_output(TempCompressWriter *writer, const char *src, size_t len)
 {
 	int64		offset = writer->stream->end.offset - writer->gathered;
-	TempCompressMeter *meter = writer->spill->meter;
-	instr_time	start = tempcompress_meter_begin_write(meter);
+	bool		timed = writer->spill->method == TEMP_COMPRESSION_AUTO;
+	instr_time	start = {0};
 
+	if (timed)
+		start = tempcompress_device_begin_write();
 	offset += writer->stream->gap;
 	writer->storage->write(writer->owner, src, len, offset);
-	tempcompress_meter_end_write(meter, start, len);
-	writer->spill->gathered -= writer->gathered;
+	if (timed)
+		tempcompress_device_end_write(start, len);
+	tempcompress_spill_reserve(writer->spill, -(int64) writer->gathered);
 	writer->gathered = 0;
 }
 
@@ -168,6 +180,36 @@ writer_report(TempCompressWriter *writer)
 	for (int i = 0; writer->storage->count && i < NUM_TEMP_METHODS; i++)
 		writer->storage->count(writer->owner, writer->unwritten.methods[i].raw_bytes);
 	tempcompress_usage_report(&writer->unwritten);
+}
+
+/*
+ * Tell the encoder of "auto" what to go by, for a frame of "len" bytes.
+ */
+static TempCompressLevel
+writer_advise(TempCompressWriter *writer, size_t len, TempCompressLevel level)
+{
+	TempCompressSpill *spill = writer->spill;
+	double		price = tempcompress_device_price();
+	int64		offset = writer->stream->end.offset;
+	const char *path;
+	TempCompressLevel for_disk;
+	TempCompressDisk *disk;
+
+	tempcompress_device_rewrite(spill);
+	path = writer->storage->locate(writer->owner, &offset);
+	for_disk = tempcompress_space_require(spill->space, path, len);
+	level = Max(level, for_disk);
+
+	/* If room is short, the price is of no interest, and a probe takes room. */
+	if (level < TEMPCOMPRESS_BEST && (disk = tempcompress_space_disk(spill->space)) != NULL)
+	{
+		double		expected = tempcompress_device_expect(spill->device, disk, path, len);
+
+		price = Max(price, expected);
+	}
+	tempcompress_encoder_set_price(spill->encoder, price, level);
+
+	return level;
 }
 
 /*
@@ -186,23 +228,15 @@ writer_store(TempCompressWriter *writer, const char *data, size_t len, bool more
 	size_t		keep = 0;
 	bool		raw;
 	instr_time	start;
-	TempCompressMeter *meter = writer->spill->meter;
-	bool		loose = false;
+	TempCompressLevel level = TEMPCOMPRESS_ANY;
 
 	writer_check(writer);
 	writer->failed = true;
 
-	if (meter != NULL)
-	{
-		double		price;
-
-		price = tempcompress_meter_price(meter, writer->storage, writer->owner);
-		tempcompress_catch_up(meter);
-		loose = tempcompress_make_room(meter, len);
-		if (!loose)
-			price = TEMPCOMPRESS_NO_ROOM;
-		tempcompress_encoder_set_price(writer->spill->encoder, price);
-	}
+	if (!writer->storage->unlimited)
+		level = tempcompress_limit_make_room(writer->spill->files, len);
+	if (writer->spill->method == TEMP_COMPRESSION_AUTO)
+		level = writer_advise(writer, len, level);
 
 	/* Uninitialized padding in tuples does not keep them from decoding. */
 	VALGRIND_MAKE_MEM_DEFINED(data, len);
@@ -219,15 +253,26 @@ writer_store(TempCompressWriter *writer, const char *data, size_t len, bool more
 	}
 	tempcompress_frame_seal(frame, id);
 	tempcompress_usage_coded(frame, true, start);
+	if (writer->spill->method == TEMP_COMPRESSION_AUTO)
+		tempcompress_space_note_frame(writer->spill->space, level, len, stored_len);
 
 	/* Large frames matter more, so half of the budget is left to tails. */
 	if (more && writer->gather == NULL &&
 		(stream->end.offset + stored_len) % Max(writer->tail_size, BLCKSZ) != 0)
-		writer_grow(writer, &writer->gather, &writer->gather_size, 0, TEMPCOMPRESS_BUDGET / 2);
+		writer_grow(writer, &writer->gather_size, 0, TEMPCOMPRESS_BUDGET / 2);
+	if (writer->gather == NULL && writer->gather_size > 0)
+		writer->gather = MemoryContextAlloc(writer->spill->context, writer->gather_size);
 
 	/* Write up to the last boundary in this frame, and keep what is left. */
 	if (writer->gather != NULL)
 		keep = Min((stream->end.offset + stored_len) % writer->gather_size, stored_len);
+
+	/* Without a tail, it is here that we lag. */
+	if (writer->tail == NULL && keep < BLCKSZ && keep + BLCKSZ < Min(stored_len, writer->gather_size) &&
+		writer_must_lag(writer))
+		keep += BLCKSZ;
+	else if (keep == stored_len && writer->gathered + keep > writer->gather_size)
+		keep = 0;
 	if (keep < stored_len)
 	{
 		if (writer->gathered > 0)
@@ -240,17 +285,64 @@ writer_store(TempCompressWriter *writer, const char *data, size_t len, bool more
 	{
 		memcpy(writer->gather + writer->gathered, frame + stored_len - keep, keep);
 		writer->gathered += keep;
-		writer->spill->gathered += keep;
+		tempcompress_spill_reserve(writer->spill, keep);
 		tempcompress_usage_note(&writer->unwritten, frame, stored_len - keep, stored_len);
 	}
 
 	stream->end.pos += len;
 	stream->end.offset += stored_len;
-	tempcompress_meter_count(meter, TEMPCOMPRESS_HELD, stored_len);
-	tempcompress_room_note_frame(meter, stream, loose);
 	writer->failed = false;
 
 	return raw;
+}
+
+/*
+ * Make the first "len" bytes of the tail a frame.
+ */
+static bool
+writer_store_tail(TempCompressWriter *writer, size_t len, bool more)
+{
+	char	   *data = writer->tail + TEMPCOMPRESS_RAW_HEADER;
+	bool		raw = writer_store(writer, data, len, more);
+
+	writer->cursor->next -= len;
+	memmove(data, data + len, writer_tail_len(writer));
+
+	return raw;
+}
+
+/*
+ * Get the tail ready for the next frame.
+ */
+static void
+writer_begin_frame(TempCompressWriter *writer, bool after_raw)
+{
+	TempCompressMark end = writer->stream->end;
+	size_t		len = writer_tail_len(writer);
+	size_t		needed;
+	size_t		space;
+
+	if (writer->tail_size < COMPRESS_BLCKSZ)
+		writer_grow(writer, &writer->tail_size, BLCKSZ, 0);
+	writer->frame_len = writer->tail_size - TEMPCOMPRESS_RAW_HEADER;
+
+	/* If this frame is raw too, have it end on a boundary. */
+	if (after_raw && end.offset % writer->tail_size < writer->frame_len)
+		writer->frame_len -= end.offset % writer->tail_size;
+
+	needed = Max(writer->frame_len, len);
+	if (writer_must_lag(writer))
+		needed += BLCKSZ - (end.pos + needed - 1) % BLCKSZ;
+
+	/* The lag grows by a header for each frame, so allocate a little ahead. */
+	space = Max(TYPEALIGN(256, TEMPCOMPRESS_RAW_HEADER + needed), writer->tail_size);
+	if (writer->tail == NULL)
+		writer->tail = MemoryContextAlloc(writer->spill->context, space);
+	else if (space > writer->tail_space)
+		writer->tail = repalloc(writer->tail, space);
+	writer->tail_space = Max(writer->tail_space, space);
+	writer->cursor->next = writer->tail + TEMPCOMPRESS_RAW_HEADER + len;
+	writer->cursor->room = needed - len;
 }
 
 static pg_noinline void
@@ -262,27 +354,16 @@ writer_write_slow(TempCompressCursor *cursor, const char *ptr, size_t size)
 	{
 		bool		raw = false;
 
-		if (writer->tail != NULL)
+		if (writer->frame_len > 0)
 		{
 			memcpy(cursor->next, ptr, cursor->room);
 			ptr += cursor->room;
 			size -= cursor->room;
 			cursor->next += cursor->room;
 			cursor->room = 0;
-			if (writer_tail_len(writer) > 0)
-				raw = writer_store(writer, writer->tail + TEMPCOMPRESS_RAW_HEADER,
-								   writer_tail_len(writer), true);
-			cursor->next = writer->tail + TEMPCOMPRESS_RAW_HEADER;
+			raw = writer_store_tail(writer, writer->frame_len, true);
 		}
-
-		if (writer->tail_size < COMPRESS_BLCKSZ)
-			writer_grow(writer, &writer->tail, &writer->tail_size, BLCKSZ, 0);
-		cursor->next = writer->tail + TEMPCOMPRESS_RAW_HEADER;
-		cursor->room = writer->tail_size - TEMPCOMPRESS_RAW_HEADER;
-
-		/* If the next frame is raw too, have it end on a boundary. */
-		if (raw && writer->stream->end.offset % writer->tail_size < cursor->room)
-			cursor->room -= writer->stream->end.offset % writer->tail_size;
+		writer_begin_frame(writer, raw);
 	}
 
 	tempcompress_write(cursor, ptr, size);
@@ -352,14 +433,33 @@ tempcompress_writer_drain(TempCompressWriter *writer, int64 offset)
 }
 
 /*
+ * Undo that, as far as it was too soon; see writer_must_lag().  Returns the size
+ * at which the owner is to cut its storage.
+ */
+int64
+tempcompress_writer_recall(TempCompressWriter *writer)
+{
+	int64		end = writer->stream->end.offset;
+
+	if (writer->tail == NULL && writer->gather != NULL && end >= BLCKSZ && writer_must_lag(writer) &&
+		writer->storage->read(writer->owner, writer->gather, BLCKSZ, end - BLCKSZ) == BLCKSZ)
+	{
+		writer->gathered = BLCKSZ;
+		tempcompress_spill_reserve(writer->spill, BLCKSZ);
+	}
+
+	return end - writer->gathered;
+}
+
+/*
  * Write all that is in memory, and free the buffers.  This ends a frame early.
  */
 void
 tempcompress_writer_flush(TempCompressWriter *writer)
 {
 	writer_check(writer);
-	if (writer_tail_len(writer) > 0)
-		writer_store(writer, writer->tail + TEMPCOMPRESS_RAW_HEADER, writer_tail_len(writer), false);
+	while (writer_tail_len(writer) > 0)
+		writer_store_tail(writer, Min(writer_tail_len(writer), COMPRESS_BLCKSZ), false);
 
 	writer->failed = true;
 	tempcompress_writer_drain(writer, PG_INT64_MAX);
@@ -373,29 +473,41 @@ tempcompress_writer_flush(TempCompressWriter *writer)
 void
 tempcompress_writer_free(TempCompressWriter *writer)
 {
-	writer->spill->gathered -= writer->gathered;
+	tempcompress_spill_reserve(writer->spill, -(int64) writer->gathered);
 	writer_free_buffers(writer);
 	writer->cursor->writer = NULL;
 	pfree(writer);
 }
 
 /*
- * Like tempcompress_writer_flush(), for a stream that has no frame yet.  But hold
- * on to what an ordinary BufFile would still have in its buffer.  That stays the
- * tail, in a chunk of just its size that is left out of the budget.
+ * Like tempcompress_writer_flush(), but hold on to what it is too soon to write.
+ * That stays the tail, in a chunk of just its size that is left out of the budget.
  */
 static void
-writer_park(TempCompressWriter *writer)
+writer_pause(TempCompressWriter *writer)
 {
-	size_t		len = writer_tail_len(writer) % BLCKSZ;
-	char	   *rest = MemoryContextAlloc(writer->spill->context, TEMPCOMPRESS_RAW_HEADER + len);
+	size_t		len = writer_tail_len(writer);
+	size_t		keep = 0;
+	char	   *rest = NULL;
 
-	writer->cursor->next -= len;
-	memcpy(rest + TEMPCOMPRESS_RAW_HEADER, writer->cursor->next, len);
+	if (len > 0 && writer_must_lag(writer))
+	{
+		/* Nor can we afford the header of a frame that is much below a block. */
+		keep = (writer->stream->end.pos + len - 1) % BLCKSZ + 1;
+		if (keep + BLCKSZ > len + TEMPCOMPRESS_RAW_HEADER)
+			keep = len;
+
+		rest = MemoryContextAlloc(writer->spill->context, TEMPCOMPRESS_RAW_HEADER + keep);
+		writer->cursor->next -= keep;
+		memcpy(rest + TEMPCOMPRESS_RAW_HEADER, writer->cursor->next, keep);
+	}
 	tempcompress_writer_flush(writer);
 
-	writer->tail = rest;
-	writer->cursor->next = rest + TEMPCOMPRESS_RAW_HEADER + len;
+	if (rest != NULL)
+	{
+		writer->tail = rest;
+		writer->cursor->next = rest + TEMPCOMPRESS_RAW_HEADER + keep;
+	}
 }
 
 /*
@@ -409,16 +521,5 @@ tempcompress_writers_pause(TempCompressSpill *spill)
 		return;
 
 	while (!dlist_is_empty(&spill->writers))
-	{
-		TempCompressWriter *writer = dlist_head_element(TempCompressWriter, node, &spill->writers);
-
-		/*
-		 * Many small files must not meet a limit that they otherwise would
-		 * not.
-		 */
-		if (temp_file_limit >= 0 && writer->stream->end.pos == 0 && writer->tail != NULL)
-			writer_park(writer);
-		else
-			tempcompress_writer_flush(writer);
-	}
+		writer_pause(dlist_head_element(TempCompressWriter, node, &spill->writers));
 }

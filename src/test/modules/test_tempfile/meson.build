@@ -69,6 +69,7 @@ tests += {
       't/010_take_back.pl',
       't/011_probes.pl',
       't/012_read_ahead.pl',
+      't/013_shared_disk.pl',
     ],
   },
 }

@@ -123,7 +123,7 @@ simulation_reset(PG_FUNCTION_ARGS)
 
 /*
  * simulate(megabytes int4, mb_per_second float8, write_cost float8,
- *			hiccup_ms float8, least_price float8,
+ *			hiccup_ms float8, least_price float8, level int4,
  *			OUT method text, OUT share float8, OUT slowdown float8,
  *			OUT changes int4)
  *
@@ -164,7 +164,8 @@ simulate(PG_FUNCTION_ARGS)
 	for (int i = 0; i < nframes; i++)
 	{
 		TempCompression previous = policy.current;
-		TempCompression method = tempcompress_policy_choose(&policy, Max(load.price, PG_GETARG_FLOAT8(4)));
+		TempCompression method = tempcompress_policy_choose(&policy, Max(load.price, PG_GETARG_FLOAT8(4)),
+															PG_GETARG_INT32(5));
 		size_t		stored = FRAME_SIZE * method_ratios[method];
 		double		time = add_noise(FRAME_SIZE * method_costs[method]);
 

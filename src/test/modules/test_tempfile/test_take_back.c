@@ -13,10 +13,13 @@
 
 #include "postgres.h"
 
+#include "executor/spi.h"
 #include "fmgr.h"
 #include "miscadmin.h"
-#include "storage/tempcompress_auto.h"
+#include "storage/fd.h"
+#include "storage/tempcompress.h"
 #include "test_tempfile.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 
 bool		taking_back = false;
@@ -41,17 +44,39 @@ take_back_at_random(PG_FUNCTION_ARGS)
 }
 
 /*
- * Now and then, have the process run out of room.  Afterwards it goes on
- * storing loose frames, so that there will be more to take back.
+ * without_interrupts(query text) returns text
+ *
+ * Run a query that has one value as if it could not be canceled.
+ */
+PG_FUNCTION_INFO_V1(without_interrupts);
+Datum
+without_interrupts(PG_FUNCTION_ARGS)
+{
+	char	   *value;
+	Datum		result;
+
+	SPI_connect();
+	QueryCancelHoldoffCount++;
+	SPI_execute(text_to_cstring(PG_GETARG_TEXT_PP(0)), false, 0);
+	QueryCancelHoldoffCount = 0;	/* as after an error that it has caught */
+	value = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
+	result = SPI_datumTransfer(CStringGetTextDatum(value), false, -1);
+	SPI_finish();
+
+	PG_RETURN_DATUM(result);
+}
+
+/*
+ * Now and then, have the process run out of room, by little or by much.  Then
+ * it goes on storing raw frames, so that there will be more to take back.
  */
 void
 maybe_take_back(void)
 {
 	MemoryContext context = CurrentMemoryContext;
 	int			limit = temp_file_limit;
-	dlist_iter	iter;
 
-	if (!enabled || dlist_is_empty(&tempcompress_meters) || pg_prng_uint32(&prng) % 30 != 0)
+	if (!enabled || pg_prng_uint32(&prng) % 30 != 0)
 		return;
 
 	/* No file may grow past the limit, so ask for more room than it allows. */
@@ -59,8 +84,7 @@ maybe_take_back(void)
 	taking_back = true;
 	PG_TRY();
 	{
-		tempcompress_make_room(dlist_head_element(TempCompressMeter, node, &tempcompress_meters),
-							   INT_MAX);
+		tempcompress_limit_make_room(NULL, INT_MAX - pg_prng_uint64_range(&prng, 0, GetTemporaryFilesSize()));
 		CHECK_FOR_INTERRUPTS();
 	}
 	PG_CATCH();
@@ -74,7 +98,4 @@ maybe_take_back(void)
 	PG_END_TRY();
 	taking_back = false;
 	temp_file_limit = limit;
-
-	dlist_foreach(iter, &tempcompress_meters)
-		dlist_container(TempCompressMeter, node, iter.cur)->squeezed = false;
 }

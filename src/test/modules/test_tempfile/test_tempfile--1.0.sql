@@ -316,11 +316,17 @@ CREATE FUNCTION simulation_reset(lz4 bool DEFAULT true, zstd bool DEFAULT true)
 
 CREATE FUNCTION simulate(megabytes int4, mb_per_second float8,
 		write_cost float8 DEFAULT 0.4, hiccup_ms float8 DEFAULT 0,
-		least_price float8 DEFAULT 0,
+		least_price float8 DEFAULT 0, level int4 DEFAULT 0,
 		OUT method text, OUT share float8, OUT slowdown float8, OUT changes int4)
 	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
+CREATE FUNCTION disk_charges() RETURNS text
+	AS 'MODULE_PATHNAME' LANGUAGE C;
+
 CREATE FUNCTION take_back_at_random(seed int8) RETURNS int8
+	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION without_interrupts(query text) RETURNS text
 	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
 CREATE FUNCTION bytes_taken_back() RETURNS int8

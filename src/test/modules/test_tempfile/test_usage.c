@@ -18,6 +18,7 @@
 #include "storage/tempcompress_auto.h"
 #include "storage/tempcompress_internal.h"
 #include "test_tempfile.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 static Size peak_allocated = 0;
@@ -29,10 +30,35 @@ PG_FUNCTION_INFO_V1(budget_in_use);
 Datum
 budget_in_use(PG_FUNCTION_ARGS)
 {
-	if (!dlist_is_empty(&tempcompress_meters))
+	if (tempcompress_reserved_space() != 0)
 		PG_RETURN_BOOL(true);
 	PG_RETURN_BOOL(tempcompress_memory_room() != TEMPCOMPRESS_BUDGET ||
 				   tempcompress_cache_size() != 0);
+}
+
+/*
+ * disk_charges() returns text
+ *
+ * Return the stored bytes and the excess of all disks, and the number of
+ * directories that have an account.
+ */
+PG_FUNCTION_INFO_V1(disk_charges);
+Datum
+disk_charges(PG_FUNCTION_ARGS)
+{
+	int64		stored = 0;
+	int64		excess = 0;
+	int			naccounts = 0;
+
+	for (int i = 0; i < TEMPCOMPRESS_MAX_DISKS; i++)
+	{
+		stored += tempcompress_count(&tempcompress_shared->disks[i].stored);
+		excess += tempcompress_count(&tempcompress_shared->disks[i].excess);
+	}
+	for (int i = 0; i < TEMPCOMPRESS_MAX_ACCOUNTS; i++)
+		naccounts += tempcompress_count(&tempcompress_shared->names[i]) != 0;
+
+	PG_RETURN_TEXT_P(cstring_to_text(psprintf("%" PRId64 " %" PRId64 " %d", stored, excess, naccounts)));
 }
 
 /* The amount that counts against temp_file_limit */

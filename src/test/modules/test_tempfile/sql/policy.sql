@@ -52,8 +52,12 @@ SELECT simulation_reset(lz4 => false, zstd => false);
 SELECT verdict(method, share, slowdown) FROM simulate(1000, 10);
 
 -- When room is short, every frame gets the best codec that there is.
-SELECT method, share FROM simulate(100, 1e6, least_price => 1e9);
+SELECT method, share FROM simulate(100, 1e6, level => 2);
 SELECT simulation_reset(zstd => false);
-SELECT method, share FROM simulate(100, 1e6, least_price => 1e9);
+SELECT method, share FROM simulate(100, 1e6, level => 2);
 SELECT simulation_reset();
-SELECT method, share FROM simulate(100, 1e6, least_price => 1e9);
+SELECT method, share FROM simulate(100, 1e6, level => 2);
+
+-- When it is less short, they get at least the fast one.
+SELECT simulation_reset();
+SELECT method, share > 0.9 FROM simulate(100, 1e6, level => 1);

@@ -144,6 +144,40 @@ sub test_small_batches
 	return;
 }
 
+# Likewise for files of any size, even if their rows do not compress.  Nothing
+# is on the outer side, to make up for what the inner one writes too soon.
+sub test_least_limit
+{
+	my ($rows) = @_;
+	my $sql = "SET work_mem = '4MB'; SET log_temp_files = -1;
+		SELECT max(length(b)) FROM wanted JOIN blobs USING (i)";
+	my $completes = sub {
+		$node->psql('postgres',
+			"SET temp_file_compression = $_[0]; SET temp_file_limit = $_[1]; $sql") == 0;
+	};
+	my ($low, $high) = (0, 16384);
+
+	$node->safe_psql(
+		'postgres', "DROP TABLE IF EXISTS blobs, wanted;
+		CREATE TABLE blobs AS SELECT i, random_bytes(i, $block / 7) AS b FROM generate_series(1, $rows) i;
+		CREATE TABLE wanted AS SELECT i FROM generate_series(1, 30) i;
+		ANALYZE blobs, wanted;
+		UPDATE pg_class SET reltuples = 600000 WHERE relname = 'blobs';
+		UPDATE pg_class SET reltuples = 9e8 WHERE relname = 'wanted'");
+	$high *= $block / 8192;
+	while ($high - $low > 1)
+	{
+		my $middle = int(($low + $high) / 2);
+
+		($completes->('none', $middle) ? $high : $low) = $middle;
+	}
+
+	cmp_ok($high, '>', $block / 8, "$rows random rows spill");
+	ok($completes->($_, int($high * max_growth($node)) + 1), "$_: $rows random rows, least limit")
+	  foreach all_methods();
+	return;
+}
+
 # All frames are of full size, but the last of each file.
 sub test_few_batches
 {
@@ -582,6 +616,7 @@ test_changing_setting();
 test_memory_of_batches() if $block >= 8192;
 test_few_batches();
 test_small_batches() if $block >= 8192;
+test_least_limit($_) foreach 2000, 3650, 4200, 7300;
 test_frames_of_batches(512);
 test_frames_of_batches(4096) if large_tests();
 test_parallel_hash_join();

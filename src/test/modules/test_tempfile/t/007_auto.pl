@@ -186,15 +186,6 @@ sub test_tablespaces
 	is(attempt('auto', $sql), $expected, 'two tablespaces: auto fits the smaller');
 	like(attempt('none', $sql), qr/No space left/, 'two tablespaces: none does not');
 
-	# One of these files is in the roomy one, but might have to go on in the other.
-	my (undef, undef, $messages) = $node->psql(
-		'postgres', "SET temp_file_compression = auto; SET client_min_messages = debug1;
-		SET temp_tablespaces = pg_default, small;
-		BEGIN; $paths{tuplestore};
-		\\warn next query
-		$paths{tuplestore}");
-	is(scalar(grep { /reason: disk/ } split(/next query/, $messages)),
-		2, 'two tablespaces: the smaller counts for files in both');
 	return;
 }
 
@@ -267,8 +258,8 @@ sub test_fits
 	ok($raw > $megabyte && $is_calm->('SET temp_file_limit = ' . int(1.25 * $raw / 1024)),
 		"$name: 1.25 times the raw size is no tight limit");
 
-	# Shared files cannot be taken back, so may have only an eighth.
-	my $room = ($name =~ /parallel hash/ ? 9 : 3) * $raw;
+	# Raw files may have an eighth of a disk.
+	my $room = 8.2 * $raw;
 	if ($directory && $room < 15 * $megabyte)
 	{
 		my $filler = leave_free($directory, $room);

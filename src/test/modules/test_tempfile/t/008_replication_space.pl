@@ -78,6 +78,7 @@ sub test_decoding
 
 	sql("SELECT pg_drop_replication_slot('slot')");
 	is_deeply([ glob("$slots/*") ], [], 'decoding: a dropped slot leaves nothing');
+	is(sql('SELECT disk_charges()'), '0 0 0', 'decoding: nothing stays charged');
 
 	$node->stop;
 	unlink($slots) or die "could not unlink $slots: $!";
@@ -137,6 +138,7 @@ sub test_apply
 		is_deeply([ glob("$location/*/pgsql_tmp/*") ], [], "apply, $method: files are removed");
 	}
 	ok(apply('auto', promised($space)), 'apply: auto fits the disk, and nothing was lost');
+	ok($node->poll_query_until('postgres', 'SELECT disk_charges()', '0 0 0'), 'apply: nothing stays charged');
 	return;
 }
 

@@ -1,8 +1,7 @@
 
 # Copyright (c) 2026, PostgreSQL Global Development Group
 
-# Test taking space back from files that are in use, and the bound on what
-# cannot be taken back.
+# Test taking space back from files that are in use.
 
 use strict;
 use warnings FATAL => 'all';
@@ -10,14 +9,11 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib $FindBin::RealBin;
 
-use File::Temp qw(tempdir);
-use List::Util qw(min sum);
-use PostgreSQL::Test::Utils;
-use SpaceChecks;
+use List::Util qw(min);
 use TempFileTest;
 use Test::More;
 
-my $node = start_node('max_connections = 30');
+my $node = start_node('');
 
 # Rows that are not worth compressing for time, but shrink to about a third
 $node->safe_psql(
@@ -156,52 +152,89 @@ sub test_fault
 	return;
 }
 
-# A held cursor's file outlasts its client by a moment.
-sub wait_for_no_files
+# A file that is not compressed, or has a fixed method, asks for room as well.
+sub test_other_method
 {
-	$node->poll_query_until('postgres', 'SELECT NOT EXISTS (TABLE temp_files)')
-	  or die 'timed out waiting for the sessions to end';
+	my ($method) = @_;
+
+	like(
+		with_method(
+			$node, 'auto', "$cursors{'held cursor'};
+			SET temp_file_compression = $method; SELECT crowd(), bytes_taken_back()"),
+		qr/^done\|[1-9]/,
+		"$method: makes auto take back");
 	return;
 }
 
-# Connections keep a cursor each, on a disk that the best method just fits.
-sub test_server
+# The best codec is for when the fast one is not enough.
+sub test_codecs
 {
-	my ($directory, $name) = @_;
-	my $query = 'SELECT * FROM visits WHERE id < 15000';
-	my $declare = "DECLARE c CURSOR WITH HOLD FOR $query";
-	my $count = 20;
+	my ($fast, $best) = (compression_methods())[ 0, -1 ];
+	my $spill = "DECLARE c CURSOR WITH HOLD FOR
+		SELECT repeat(' ', 500) || encode(random_bytes(id, 200 + id % 50), 'hex') FROM items WHERE id < 5000;
+		SELECT temp_bytes_in_use()";
+	my %sizes = map { $_ => with_method($node, $_, $spill) } $fast, $best;
+	my $with_limit = sub {
+		with_method($node, 'auto', sprintf('SET temp_file_limit = %d; %s', $_[0] / 1024, $spill));
+	};
 
-	my $space = with_method($node, (compression_methods())[-1],
-		"$declare; SELECT temp_bytes_in_use()");
-	wait_for_no_files();
+	cmp_ok($sizes{$best}, '<', 0.8 * $sizes{$fast}, 'the codecs differ');
+	cmp_ok($with_limit->(1.3 * $sizes{$fast}), '>', 0.97 * $sizes{$fast}, 'the fast codec is enough');
+	cmp_ok($with_limit->(0.95 * $sizes{$fast}), '>', 1.2 * $sizes{$best}, 'a part needs the best');
+	cmp_ok($with_limit->(1.05 * $sizes{$best}), '<', 1.05 * $sizes{$best}, 'all of it does');
+	return;
+}
 
-	my $filler = leave_free($directory, promised($count * ($space + 4096)));
-	my @sessions =
-	  map { $node->background_psql('postgres', on_error_stop => 0) } 1 .. $count;
-	my @commands = ($declare) x $count;
+# Where interrupts are held off, a spill may shrink only itself.
+sub test_holdoff
+{
+	my $output = with_method(
+		$node, 'auto', "$cursors{'held cursor'};
+		SELECT temp_bytes_in_use();
+		SELECT without_interrupts('SELECT crowd()'), temp_bytes_in_use();
+		SELECT set_config('temp_file_limit', (temp_bytes_in_use() / 1024 * 1.5)::int::text, false) \\gset
+		SELECT without_interrupts('SELECT count(*) FROM (TABLE visits ORDER BY k OFFSET 0) s WHERE t > ''''') <> '',
+			temp_bytes_in_use(), bytes_taken_back() > 0");
 
-	$_->query_safe('SET temp_file_compression = auto') foreach @sessions;
-	$commands[$_] = "BEGIN; DECLARE c CURSOR FOR
-		WITH v AS MATERIALIZED ($query) SELECT * FROM v WHERE (SELECT count(*) FROM v) > 0; MOVE c"
-	  foreach $name =~ /transaction/ ? (0 .. 9) : ();
+	like($output, qr/\A(\d+)\n53400\|\1\nt\|\1\|t\z/, 'no other file is touched under a lock');
+	return;
+}
 
-	foreach my $i (0 .. $count - 1)
+# Damage in a file is an error of its reader alone, wherever it is.
+sub test_damage
+{
+	my ($name, $offset) = @_;
+	my $session = $node->background_psql('postgres');
+
+	$session->query_safe("SET temp_file_compression = auto; $cursors{$name}; MOVE c");
+
+	my $pid = $session->query_safe('SELECT pg_backend_pid()');
+	my ($path) = glob($node->data_dir . "/base/pgsql_tmp/pgsql_tmp$pid.*");
+
+	# A merge leaves free blocks, so spoil several places.
+	open(my $file, '+<:raw', $path) or die "could not open $path: $!";
+	for (; $offset < -s $file; $offset += 262144)
 	{
-		$sessions[$i]->query_until(qr/started/, "\\echo started\n$commands[$i];\n");
-		$sessions[$i]->query('') unless $name =~ /together/;
+		seek($file, $offset, 0) or die "could not seek in $path: $!";
+		print $file 'spoilt by a test';
 	}
+	close($file) or die "could not write $path: $!";
 
-	is( sum(map { scalar $_->query("MOVE ALL c;\n\\echo :ROW_COUNT") } @sessions),
-		$count * 15000 - ($name =~ /transaction/ ? 10 : 0),
-		"$count cursors, $name");
-	$_->quit foreach @sessions;
-	wait_for_no_files();
+	is($session->query_safe("SELECT crowd(); SELECT sum_up('c')"),
+		"done\ndamaged", "$name: damage at $_[1]");
+	$session->quit;
 	return;
 }
 
 test_models();
 test_other_file($_) foreach sort keys %cursors;
+test_other_method($_) foreach 'none', compression_methods();
+test_codecs() if compression_methods() > 1;
+test_holdoff();
+foreach my $name (sort keys %cursors)
+{
+	test_damage($name, $_) foreach 0, 100_000;
+}
 
 SKIP:
 {
@@ -214,30 +247,6 @@ SKIP:
 		test_fault($name, $_, qr/58030/) foreach qw(eio partial);
 		test_fault($name, 'full', qr/53100/);
 	}
-}
-
-SKIP:
-{
-	my $directory = small_filesystem()
-	  or skip 'PG_TEST_SMALL_FILESYSTEM is not set', 1;
-	my $link = $node->data_dir . '/base/pgsql_tmp';
-
-	wait_for_no_files();
-	rmdir($link) or die "could not remove $link: $!";
-	symlink(tempdir(DIR => $directory, CLEANUP => 1), $link)
-	  or die "could not link $link: $!";
-
-	test_server($directory, $_)
-	  foreach 'one after another', 'together', 'half of them idle in a transaction';
-
-	# Their share must have come back when they ended.
-	my $filler = leave_free($directory, 15 * 1024**2);
-	is( with_method(
-			$node, 'auto',
-			'DECLARE c CURSOR WITH HOLD FOR TABLE visits LIMIT 15000;
-			SELECT bytes_taken_back()'),
-		0,
-		'a cursor may stay as it is');
 }
 
 $node->stop;
