@@ -8,7 +8,7 @@ import re
 import shlex
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,10 +18,12 @@ from bench.reports.results import METHODS
 
 PROGRAM = "run-hashjoins.sh"
 
-# What the default run adds to the thread's grid.
+# By the clock, runs as short as the default's are mostly noise, so its grid is paired.
+_DEFAULT_GRID = "--paired --seconds=3 --rows=200k --connections=1,4,8"
 _SAMPLES = (
-    "--paired --workloads=flights-join,gcide-join,gcide-cte,manual-join,manual-sort",
-    "--paired --workloads=flights-join,manual-sort --temp-limits=4,1.25,0.6 --seconds=2",
+    "--paired --workloads=flights-join,gcide-join,gcide-cte,manual-join,manual-sort --seconds=3",
+    "--paired --workloads=flights-join,manual-sort --temp-limits=1.25,0.6 --seconds=2",
+    "--paired --workloads=flights-join,manual-sort --disk-rooms=2 --seconds=2",
     "--workloads=gcide-join,flights-sort --real-scale=3 --disk=cloud --memory-cap=64MB",
 )
 # The group "limits" is the group "real", paired, under each of these.
@@ -94,6 +96,11 @@ class Options(workloads.Sizes):
     def factors(self) -> Sequence[float | None]:
         """The limits on space, of whichever kind."""
         return self.disk_rooms or self.temp_limits
+
+    @property
+    def most_sessions(self) -> int:
+        arms = len(self.methods or METHODS) * max(1, len(self.builds)) + 1
+        return max(self.connections) * (arms if self.paired else 1)
 
 
 def _flag(name: str) -> str:
@@ -177,9 +184,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--connections", **counts, help="concurrent connections (1,4,8 / 1)")
     add("--methods", type=_list_of(_method), metavar="M,...", help="(all that the server has)")
     add("--runs", type=units.parse_count, metavar="N", help="timed runs of each method (3)")
-    add("--paired", action="store_true", help="compare CPU time to 2%%, all methods on one CPU")
+    add("--paired", action="store_true", help="compare CPU time to 2%%, all methods at once")
     add("--seconds", **number, help="of each paired run (4)")
-    add("--preset", choices=_PRESET_ROWS, help="the default grid alone, or that with 100M rows")
+    add("--preset", choices=_PRESET_ROWS, help="the grid by the clock, at 500k or 100M rows")
     add("--tpch-scale", **number, help="TPC-H's scale factor (1)")
     add("--real-scale", **number, help="length of the real tables (1)")
     memory = "also maintenance_work_mem (4MB; 64MB for large; or --server's own)"
@@ -232,8 +239,7 @@ def _conflict(given: dict[str, Any]) -> str | None:
     if "paired" in given:
         if flag := first(*_LIMITS):
             return f"--paired measures CPU time in page cache, so {flag} does not apply"
-        if given.setdefault("connections", [1]) != [1]:
-            return "--paired runs one connection for each method, so --connections does not apply"
+        given.setdefault("connections", [1])
         if "none" not in given.get("methods", METHODS):
             return "--paired compares with none; add it to --methods"
     if "disk_rooms" in given and (flag := first("temp_limits", *_LIMITS)):
@@ -266,9 +272,10 @@ def parse(arguments: Sequence[str], is_sample: bool = False) -> Options:
     if conflict := _conflict(given):
         parser.error(conflict)
 
-    given["is_default"] = given.keys() <= {*_PLACES, "output", "methods", "runs"}
-    if given["is_default"] and "none" in given.get("methods", METHODS):
-        given["samples"] = _SAMPLES
+    is_default = given.keys() <= {*_PLACES, "output", "methods", "runs"}
+    if is_default and "none" in given.get("methods", METHODS):
+        default = parse([*arguments, *_DEFAULT_GRID.split()])
+        return replace(default, is_default=True, samples=_SAMPLES)
     if preset := given.pop("preset", "quick" if names == ["hashjoin"] else None):
         grid = {"duplicates": [1, 10, 100, 1000], "connections": [1, 4, 8]}
         given = {**grid, "rows": [_PRESET_ROWS[preset]], **given}

@@ -104,6 +104,17 @@ def test_paired_runs_every_kind_of_serial_workload(places, tmp_path):
     assert "Left out: parallel-btree d=1000, because --paired times serial plans" in stdout
 
 
+def test_paired_connections_add_up(places, tmp_path):
+    how = ("--paired", "--connections=1,4", "--methods=none,lz4", "--runs=1", "--seconds=1")
+    stdout, _ = run(*places, *SMALL, *how)
+    rows = {(r.connections, r.method): r for r in read_results(tmp_path / "results.csv")}
+    for method in ("none", "lz4", "a/a"):
+        one, four = rows[1, method], rows[4, method]
+        assert four.temp_bytes == 4 * one.temp_bytes
+        assert 2 * one.cpu_seconds < four.cpu_seconds < 8 * one.cpu_seconds
+    assert "d=1000 w=1" in stdout and "d=1000 w=4" in stdout
+
+
 @pytest.mark.parametrize("how", [("--connections=1",), ("--paired", "--seconds=0.1")])
 def test_builds_side_by_side(places, bindir, tmp_path, how):
     stdout, _ = run(

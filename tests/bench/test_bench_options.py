@@ -16,13 +16,16 @@ def test_default_is_the_threads_grid():
     assert (parsed.duplicates, parsed.connections) == ([1, 10, 100, 1000], [1, 4, 8])
     assert parsed.work_mem_kb == 4096
     assert parsed.methods is None
+    assert parsed.paired
+    assert not options.parse(["--preset=quick"]).paired
 
 
 def test_only_the_default_run_adds_real_data():
-    grid, sample, limited, slow = options.parts(["--bindir=x", "--output=y"])
-    assert (grid.paired, sample.paired, sample.connections) == (False, True, [1])
+    grid, sample, limited, full, slow = options.parts(["--bindir=x", "--output=y"])
+    assert (grid.paired, sample.paired, sample.connections) == (True, True, [1])
     assert set(sample.workloads) < set(workloads.groups()["real"])
-    assert (limited.paired, limited.temp_limits) == (True, [4, 1.25, 0.6])
+    assert (limited.paired, limited.temp_limits) == (True, [1.25, 0.6])
+    assert (full.paired, full.disk_rooms) == (True, [2])
     assert (slow.disk, slow.disk_cap) == ("cloud", 125_000_000)
     for arguments in ("--rows=1M", "--preset=quick", "--paired", "--methods=lz4"):
         assert len(options.parts([arguments])) == 1
@@ -58,7 +61,7 @@ def test_recorded_options_repeat_the_run():
 
 
 def test_recorded_options_hold_no_path_or_password():
-    assert options.parse(["--bin", "/a", "--runs", "2", "--temp-d=/b"]).shareable == "--runs 2"
+    assert options.parse(["--bin", "/a", "--rows", "2", "--temp-d=/b"]).shareable == "--rows 2"
     private = ["--serv", "password=x", "--queries=/q", "--output", "/o"]
     assert options.parse([*private, "--set", "a=b"]).shareable == "--set a=b"
 
@@ -113,7 +116,6 @@ def test_groups_and_names_select_each_workload_once():
         ("--server= --queries q.sql", "--server is empty"),
         ("--server dbname=x --queries q.sql --drop-caches", "not for --server"),
         ("--set Transaction_Read_Only=off", "stay read-only"),
-        ("--paired --connections 4", "--connections does not apply"),
         ("--paired --disk-cap 30", "--disk-cap does not apply"),
         ("--paired --methods lz4", "add it to --methods"),
         ("--temp-limits 4,0", "at least 0.01"),

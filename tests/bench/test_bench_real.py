@@ -52,6 +52,7 @@ def test_without_downloads_the_default_run_prints_the_grid(cache, places, tmp_pa
     assert {row.workload for row in run(places, tmp_path)} == {"hashjoin"}
     stdout = capsys.readouterr().out
     assert "Size of the temporary files" in stdout
+    assert re.search(r"On this machine.*\n.*md5 d=1:\n  lz4 +takes .* \d+% less space\n$", stdout)
     assert "manual-join, manual-sort, because the data could not" in stdout
     assert "Left out: flights-join" in (tmp_path / "record.txt").read_text()
     assert not list(cache.iterdir())
@@ -127,6 +128,19 @@ def test_without_the_rights_the_default_run_says_how_to_get_a_slow_disk(
     monkeypatch.setattr(options, "_SAMPLES", options._SAMPLES[-1:])
     assert {row.workload for row in run(places, tmp_path)} == {"hashjoin"}
     advice = "(?s)Left out: a slow disk.*as root.*run-hashjoins.sh .*--disk=cloud"
+    assert re.search(advice, capsys.readouterr().out)
+
+
+def test_without_mounts_the_default_run_says_how_to_get_a_full_disk(
+    small_tables, places, tmp_path, capsys, monkeypatch
+):
+    def refuse(*_arguments):
+        raise UserError("cannot mount")
+
+    monkeypatch.setattr(disk, "mount", refuse)
+    monkeypatch.setattr(options, "_SAMPLES", [s for s in options._SAMPLES if "rooms" in s])
+    assert {row.workload for row in run(places, tmp_path)} == {"hashjoin"}
+    advice = "(?s)Left out: a nearly full disk.*as root.*run-hashjoins.sh .*--disk-rooms=2"
     assert re.search(advice, capsys.readouterr().out)
 
 

@@ -196,6 +196,35 @@ def test_the_headline_has_rows_for_a_disk_that_fills(tmp_path):
     assert row in figures.of_series(tmp_path).markdown()
 
 
+def test_a_paired_grid_has_a_table_of_its_own():
+    paired = {"times": {"none": [1], "lz4": [2]}, "paired_queries": 1}
+    grid = [row for w in (1, 4) for row in runs(workload="hashjoin", connections=w, **paired)]
+    first, second = words(tables.render(grid + runs(**paired))).split("Paired, ")
+    assert "d=1 w=1 1.00 s 200.0% d=1 w=4 1.00 s 200.0% geometric mean" in first
+    assert "sort d=1 1.00 s" in second
+
+
+def test_the_verdict_is_in_plain_words():
+    def real(times, size, **fields):
+        return runs(times, workload="gcide-join", duplicates=None, temp_bytes=size, **fields)
+
+    results = real({"none": [2], "auto": [1.99]}, 100, paired_queries=1)
+    results += real({"lz4": [3]}, 40, paired_queries=1)
+    limit = {"limit_factor": 0.5, "paired_queries": 1}
+    results += real({"none": [0], "lz4": [0]}, None, over_limit=1, **limit)
+    results += real({"zstd": [4], "auto": [3]}, 30, **limit)
+    assert figures.verdict(results).splitlines()[1:] == [
+        "CPU time in page cache, on real data:",
+        "  lz4   takes 50% more time and 60% less space",
+        "  auto  takes the same time and the same space",
+        "CPU time, temp_file_limit 0.5 times the spill (none fails; % of zstd),",
+        "on real data:",
+        "  lz4   runs out of space",
+        "  zstd  completes",
+        "  auto  takes 25% less time and the same space, against zstd",
+    ]
+
+
 def test_files_of_two_versions_can_be_joined(tmp_path):
     writer = ResultWriter(tmp_path / "new.csv")
     writer.add(*runs({"none": [1.0]}, build_id="x1", invocation="x2"))

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import geometric_mean
 
 from bench.reports import summary
 from bench.reports.chart import Chart
-from bench.reports.results import BASELINE, METHODS, read_results
+from bench.reports.results import BASELINE, METHODS, Result, read_results
 from bench.reports.summary import Cell, Spread, span
-from bench.reports.tables import aligned, paragraph
+from bench.reports.tables import TRUSTED_ERROR, aligned, paragraph
 from bench.units import MB, format_size
 
 DIRECTORY = "doc/results"
@@ -46,6 +46,7 @@ class Row:
     sizes: dict[str, Spread]
     failed: set[str]
     """The methods that met the limit in any of the workloads."""
+    yardstick: str
 
     def is_bypassed(self) -> bool:
         """Did data that would compress stay as it was?"""
@@ -105,18 +106,45 @@ def files(project: Path, part: str | None) -> list[Path]:
 
 def of_series(project: Path) -> Figures | None:
     """The whole series against its own uncompressed runs; None if there are no results."""
-    return _figures(files(project, None), None)
+    return _figures(map(read_results, files(project, None)), None)
 
 
 def of_part(project: Path, part: str) -> Figures | None:
     """The build that is labelled with a part's name, against the one labelled "stock"."""
-    return _figures(files(project, part), part.lower())
+    return _figures(map(read_results, files(project, part)), part.lower())
 
 
-def _figures(paths: Sequence[Path], label: str | None) -> Figures | None:
+def verdict(results: Sequence[Result]) -> str:
+    """In plain words, what each method cost and saved: on real data, if there was any."""
+    last = results[-1].build
+    found = _figures([[replace(r, build=None) for r in results if r.build == last]], None)
+    rows = found.rows if found else []
+    lines = ["On this machine, against no compression:"]
+    for row in [row for row in rows if row.kind == "real data"] or rows:
+        lines.append(paragraph(f"{row.situation}, on {row.kind}:"))
+        for method in METHODS[1:]:
+            if method in row.failed:
+                lines.append(f"  {method:5} runs out of space")
+            elif method == row.yardstick:
+                lines.append(f"  {method:5} completes")
+            elif method in row.times and method in row.sizes:
+                time, size = _change(row.times[method]), _change(row.sizes[method])
+                against = f", against {row.yardstick}" * (row.yardstick != BASELINE)
+                lines.append(f"  {method:5} takes {time} time and {size} space{against}")
+    return "\n".join(lines) if rows else ""
+
+
+def _change(percent: Spread) -> str:
+    change = round(percent.middle) - 100
+    if abs(change) <= TRUSTED_ERROR:
+        return "the same"
+    return f"{abs(change)}% {'more' if change > 0 else 'less'}"
+
+
+def _figures(runs: Iterable[Sequence[Result]], label: str | None) -> Figures | None:
     baseline, kinds = ("stock", _KINDS_IN_PARTS) if label else (None, _KINDS)
     groups: dict[tuple[str, str], list[Cell]] = {}
-    for section in (each for path in paths for each in summary.sections(read_results(path))):
+    for section in (each for results in runs for each in summary.sections(results)):
         for cell in section.cells.values():
             run = cell.first
             kind = next(
@@ -187,7 +215,9 @@ def _row(situation: str, kind: str, cells: list[Cell], label: str | None) -> Row
 
     times = spreads("cpu_seconds" if cells[0].first.is_paired else "wall_seconds")
     failed = {arm.method for cell in cells for arm in cell.over_limit if arm.label == label}
-    return Row(situation, kind, list(map(raw_spill, cells)), times, spreads("temp_bytes"), failed)
+    spills, yardstick = list(map(raw_spill, cells)), cells[0].baseline
+    assert yardstick
+    return Row(situation, kind, spills, times, spreads("temp_bytes"), failed, yardstick.method)
 
 
 def _cell(spread: Spread | None) -> str:

@@ -106,7 +106,8 @@ class Section:
             for workload in grouped(limited, lambda run: run.workload).values()
             for same in grouped(workload, _work).values()
         ]
-        labels = [label(cell.first, named=not is_grid) for cell in cells]
+        counted = not self.is_paired or any(run.connections > 1 for run in runs)
+        labels = [label(cell.first, not is_grid, counted) for cell in cells]
         self.cells = {
             f"{text}, {data_size(cell.first, True)}" if labels.count(text) > 1 else text: cell
             for text, cell in zip(labels, cells)
@@ -127,7 +128,8 @@ def sections(results: Sequence[Result]) -> list[Section]:
     def setting(run: Result) -> tuple[str, ...]:
         system, machine = run.file_system or "an unknown file system", run.machine or "unknown"
         builds = ", ".join(company[run.invocation])
-        return (f"build {builds}", "" if run.disk else f"on {system}", f"machine: {machine}")
+        is_named = run.disk or run.room_factor  # Among its conditions.
+        return (f"build {builds}", "" if is_named else f"on {system}", f"machine: {machine}")
 
     varies = [len(set(values) - {""}) > 1 for values in zip(*map(setting, results))]
     builds, found = list(grouped(results, lambda run: _arm(run).build)), []
@@ -135,11 +137,13 @@ def sections(results: Sequence[Result]) -> list[Section]:
         title = "; ".join(
             [title, *(text for text, shown in zip(details, varies) if text and shown)]
         )
-        if any(r.is_paired or r.factor or r.workload not in _GRIDS for r in runs):
-            found.append(Section(title, runs, False, builds))
-            continue
-        for grid, own in grouped(runs, lambda r: f"{_GRIDS[r.workload]}, {data_size(r)}").items():
+        grids = [run for run in runs if run.workload in _GRIDS and not run.factor]
+        is_apart = any(r.connections > 1 for r in grids) if runs[0].is_paired else grids == runs
+        grids = grids if is_apart else []
+        for grid, own in grouped(grids, lambda r: f"{_GRIDS[r.workload]}, {data_size(r)}").items():
             found.append(Section(f"{grid}, {title}", own, True, builds))
+        if rest := [run for run in runs if run not in grids]:
+            found.append(Section(title, rest, False, builds))
     return found
 
 
@@ -167,6 +171,7 @@ def _conditions(run: Result) -> str:
         run.dirty_cap_bytes and f"its dirty pages at {format_size(run.dirty_cap_bytes)}",
         run.memory_cap_bytes and f"{memory} {format_size(run.memory_cap_bytes)}",
         run.neighbour_to_seconds and f"a neighbour writing from {period}",
+        run.room_factor and "on a tmpfs of limited size",
         run.caches_dropped and "caches dropped",
     ]
     limit = None if run.limit_factor else run.temp_file_limit_bytes
@@ -189,11 +194,11 @@ def data_size(run: Result, with_limit: bool = False) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
-def label(run: Result, named: bool = True) -> str:
+def label(run: Result, named: bool = True, counted: bool = True) -> str:
     parts = (
         named and run.workload,
         run.duplicates and f"d={run.duplicates}",
-        not run.is_paired and f"w={run.connections}",
+        counted and f"w={run.connections}",
         run.limit_factor and f"{run.limit_factor:g}x",
         run.room_factor and f"room {run.room_factor:g}x",
     )

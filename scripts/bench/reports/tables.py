@@ -15,7 +15,7 @@ from bench.units import format_size, three_digits
 
 _WIDTH = 72
 _NOTABLE_LOAD = 0.2  # CPUs
-_TRUSTED_ERROR = 2  # Percent
+TRUSTED_ERROR = 2  # Percent
 _WALL, _CPU, _LIMIT, _SIZE = "wall_seconds", "cpu_seconds", "limit_seconds", "temp_bytes"
 _MEMORY = "peak_memory_bytes_per_connection"
 # By column of results.csv: the title of a table of that measure, and of a column among others.
@@ -166,6 +166,9 @@ def legend(section: Section) -> str:
         )
     names = [run.workload for run in runs if run.duplicates]
     terms: dict[str, Sequence[object]] = {
+        "w: connections of each column, dealt out to the CPUs alike.": [
+            run.is_paired and run.connections > 1 for run in runs
+        ],
         "d: repeats of each value.": names,
         "A grouped join keeps them together.": ["grouped" in name for name in names],
         "A join on id scatters them.": [re.search("hashjoin(?!-grouped)", n) for n in names],
@@ -201,5 +204,5 @@ def _warnings(section: Section) -> Iterator[str]:
     if not section.is_paired and any(len(own) < 3 for cell in cells for own in cell.runs.values()):
         yield "Warning: fewer than 3 runs do not show the spread."
     controls = [c.percent(arm, _CPU) for c in cells for arm in c.runs if arm.method == CONTROL]
-    if any(abs(each.middle - 100) > _TRUSTED_ERROR for each in controls if each):
-        yield f"Warning: an A/A figure is off by more than {_TRUSTED_ERROR}%; add --runs."
+    if any(abs(each.middle - 100) > TRUSTED_ERROR for each in controls if each):
+        yield f"Warning: an A/A figure is off by more than {TRUSTED_ERROR}%; add --runs."

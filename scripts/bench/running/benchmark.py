@@ -14,8 +14,8 @@ from pathlib import Path
 from bench import database, limits, workloads
 from bench.options import PROGRAM, Options
 from bench.progress import say
-from bench.reports import output, tables
-from bench.reports.results import METHODS, ResultWriter
+from bench.reports import figures, output, tables
+from bench.reports.results import ResultWriter
 from bench.running.runner import Runner
 from bench.running.server import Server, ThrowawayServer, server_settings
 from bench.units import MB, format_size
@@ -68,6 +68,8 @@ def run(parts: Sequence[Options]) -> None:
             output.write_report(directory, writer.results)
             print("", tables.render(writer.results), *left_out, sep="\n", flush=True)
             say(f"The results are in {directory}")
+    if first.is_default:
+        print(figures.verdict(writer.results))
 
 
 def _cases(options: Options) -> list[Case]:
@@ -79,8 +81,7 @@ def _cases(options: Options) -> list[Case]:
 def _temp_space(options: Options, cases: Sequence[Case]) -> int:
     largest = max(case.dataset.spill_bytes for case in cases)
     spare = _SPARE_TEMP_BYTES + (limits.neighbour.FILE_BYTES if options.neighbour else 0)
-    arms = len(options.methods or METHODS) * max(1, len(options.builds)) + 1
-    return largest * (arms if options.paired else max(options.connections)) + spare
+    return largest * options.most_sessions + spare
 
 
 def _check_possible(options: Options, cases: Sequence[Case]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -21,13 +22,14 @@ _TRACE_SORT = {"trace_sort": "on", "client_min_messages": "log"}
 _SLOT_STATE = ("/state", "/state.tmp")
 PEAK_SPACE = "peak_temp_bytes_per_connection"
 _PEAK_MEMORY = "peak_memory_bytes_per_connection"
+_SIZES = ("temp_bytes", "written_bytes")
 # The kernel counts in ticks, which would show as load in a short run.
 _SLACK_SECONDS = 0.05
 
 
 @dataclass
 class Run:
-    """What a run showed.  By the clock, sums over the connections; paired, means of a query."""
+    """What a run showed.  Sums over the connections; if paired, of each one's mean query."""
 
     columns: dict[str, float] = field(default_factory=dict)
     """Figures, by their names in results.csv.  One that is not known is left out."""
@@ -99,8 +101,7 @@ def by_clock(arm: Arm, workload: Workload, count: int, seen: Run) -> Run:
             other_writes = sum(each.run([workload.other_writes])[0][0] for each in opened)
 
     others, after = procfs.others_seconds() - others, server.usage()
-    columns["written_bytes"] *= count
-    columns["temp_bytes"] *= count
+    columns.update({name: count * columns[name] for name in _SIZES})
     if not workload.is_sampled:
         columns["temp_bytes"] = server.temp_bytes() - temp_before
     if before and after:
@@ -116,36 +117,42 @@ def by_clock(arm: Arm, workload: Workload, count: int, seen: Run) -> Run:
     return Run(columns, answers)
 
 
-def paired(arms: Sequence[tuple[Arm, Run]], workload: Workload, seconds: float) -> list[Run]:
-    """Let a backend for each arm repeat the workload, all on one CPU.
+def paired(arms: dict[Arm, Run], workload: Workload, count: int, seconds: float) -> dict[Arm, Run]:
+    """Let `count` backends for each arm repeat the workload, the nth of each on the same CPU.
 
     They take turns every few milliseconds, so whatever slows the machine slows them
     alike.  All go on until each has finished a query after the time is up, so that
     their finished queries, which are the ones counted, span nearly the same period.
     """
-    runs = {arm: Run({**seen.columns}) for arm, seen in arms}
-    done: set[Arm] = set()
+    runs = {arm: Run({**seen.columns}) for arm, seen in arms.items()}
+    means: dict[Connection, tuple[float, float]] = {}
+    done: set[Connection] = set()
 
     def repeat(session: Session) -> None:
-        run, cpu_before = runs[session.arm], procfs.cpu_seconds(session.pid)
-        while True:
+        cpu_before = procfs.cpu_seconds(session.pid)
+        for n in itertools.count(1):
             answer = session.run(workload.statements)
             session.run(["ROLLBACK", "CLOSE ALL"])  # Deleting the files is part of the cost.
             wall, cpu = time.monotonic() - started, procfs.cpu_seconds(session.pid) - cpu_before
-            if len(done) < len(arms):
-                run.answers.append(answer)
-                n = len(run.answers)
-                run.columns.update(wall_seconds=wall / n, cpu_seconds=cpu / n, paired_queries=n)
+            if len(done) < len(opened):
+                runs[session.arm].answers.append(answer)
+                means[session.connection] = (wall / n, cpu / n)
             if wall >= seconds:
-                done.add(session.arm)
+                done.add(session.connection)
             session.begin()
 
-    if limits := arms[0][0].server.limits:
+    if limits := next(iter(arms)).server.limits:
         limits.settle()
-    with sessions.opened(list(runs)) as opened:
-        for session in opened:
-            session.arm.server.pin(session.pid, max(os.sched_getaffinity(0)))
+    cpus = sorted(os.sched_getaffinity(0), reverse=True)
+    with sessions.opened([*arms] * count) as opened:
+        for number, session in enumerate(opened):
+            session.arm.server.pin(session.pid, cpus[number // len(arms) % len(cpus)])
         started = time.monotonic()
         work = {session.connection: partial(repeat, session) for session in opened}
-        database.run_together(work, lambda: len(done) == len(arms))
-    return list(runs.values())
+        database.run_together(work, lambda: len(done) == len(opened))
+    for arm, run in runs.items():
+        walls, used = zip(*(means[each.connection] for each in opened if each.arm == arm))
+        run.columns.update({name: count * run.columns[name] for name in _SIZES})
+        run.columns.update(wall_seconds=max(walls), cpu_seconds=sum(used))
+        run.columns["paired_queries"] = len(run.answers)
+    return runs

@@ -185,9 +185,7 @@ class Runner:
         first, self._turn = self._turn % len(seen), self._turn + 1
         order = [*seen.items()][first:] + [*seen.items()][:first]
         if self._options.paired:
-            runs = dict(
-                zip(dict(order), measure.paired(order, case.workload, self._options.seconds))
-            )
+            runs = measure.paired(dict(order), case.workload, count, self._options.seconds)
             return ((arm, runs[arm]) for arm in seen)
         return ((arm, measure.by_clock(arm, case.workload, count, its)) for arm, its in order)
 

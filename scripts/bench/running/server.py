@@ -199,7 +199,7 @@ def _copy(connection: database.Connection, statement: str, command: process.Comm
 def server_settings(options: Options, cases: Sequence[Case]) -> dict[str, object]:
     workers = 2 * max(options.connections) + 8
     settings: dict[str, object] = {
-        "max_connections": max(options.connections) + 10,
+        "max_connections": options.most_sessions + 10,
         "max_locks_per_transaction": 1024,  # For the partitions.
         "max_worker_processes": workers,
         "max_parallel_workers": workers,
@@ -221,7 +221,7 @@ def server_settings(options: Options, cases: Sequence[Case]) -> dict[str, object
         settings["wal_level"] = "logical"
         settings["max_logical_replication_workers"] = settings["max_wal_senders"] = workers
         settings["max_replication_slots"] = settings["max_active_replication_origins"] = workers
-    if options.paired:
+    if options.paired and cases:
         # Or whichever backend is ahead would read the table for the others.  A scan
         # keeps a table that is under a quarter of the buffers; the rest is never touched.
         tables = max(case.dataset.table_bytes for case in cases)

@@ -69,7 +69,7 @@ def read_queries(path: Path) -> dict[str, Query]:
                 break
             if start >= end and (label := _NAME.fullmatch(word)):
                 name = label[1] or name
-        end = each.stmt_location + each.stmt_len if each.stmt_len else len(text)
+        end = (each.stmt_location or 0) + each.stmt_len if each.stmt_len else len(text)
         if name in queries:
             raise refusal(start, f"a second query is named {name!r}")
         if not (query := _query(each.stmt, text[start:end].strip())):
