@@ -119,6 +119,8 @@ typedef bool (*TempCompressShrinker) (void *owner, TempCompressLevel level);
 /* GUC parameter */
 extern PGDLLIMPORT int temp_file_compression;
 
+extern PGDLLIMPORT int tempcompress_open_spills;
+
 /* Like pgBufferUsage, this is never reset. */
 extern PGDLLIMPORT TempCompressUsage pgTempCompressUsage;
 

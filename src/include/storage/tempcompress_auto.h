@@ -12,6 +12,7 @@
 #ifndef TEMPCOMPRESS_AUTO_H
 #define TEMPCOMPRESS_AUTO_H
 
+#include "miscadmin.h"
 #include "port/atomics.h"
 #include "portability/instr_time.h"
 #include "storage/tempcompress_internal.h"
@@ -86,9 +87,11 @@ typedef struct TempCompressShared
 	TempCompressDisk disks[TEMPCOMPRESS_MAX_DISKS];
 	pg_atomic_uint64 names[TEMPCOMPRESS_MAX_ACCOUNTS];	/* 0 if unused */
 	TempCompressAccount accounts[TEMPCOMPRESS_MAX_ACCOUNTS];
+	pg_atomic_uint64 verdicts[FLEXIBLE_ARRAY_MEMBER];	/* see access.c */
 } TempCompressShared;
 
-#define TEMPCOMPRESS_SHARED_SIZE	sizeof(TempCompressShared)
+#define TEMPCOMPRESS_SHARED_SIZE \
+	(offsetof(TempCompressShared, verdicts) + MaxBackends * sizeof(pg_atomic_uint64))
 
 extern PGDLLIMPORT TempCompressShared *tempcompress_shared;
 

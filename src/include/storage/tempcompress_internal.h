@@ -61,6 +61,7 @@ struct TempCompressSpill
 	MemoryContext context;		/* holds this, and its writers */
 	MemoryContextCallback callback;
 	TempCompression method;
+	bool		exempt;			/* from access.c's verdict? */
 	TempCompressEncoder *encoder;
 	dlist_head	writers;		/* those that have buffers */
 	int64		allowance;		/* its addition to the budget */
@@ -107,6 +108,7 @@ extern size_t tempcompress_encode(TempCompressEncoder *encoder, const char *data
 								  size_t len, char *frame);
 
 /* spill.c */
+extern void tempcompress_spill_check_access(TempCompressSpill *spill);
 extern int64 tempcompress_memory_room(void);
 extern void tempcompress_memory_borrow(TempCompressSpill *spill, int64 size);
 extern int64 tempcompress_reserved_space(void);

@@ -5,6 +5,7 @@ top_builddir = ../../../..
 include $(top_builddir)/src/Makefile.global
 
 OBJS = \
+	access.o \
 	cache.o \
 	codec.o \
 	device.o \

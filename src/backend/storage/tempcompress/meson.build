@@ -1,6 +1,7 @@
 # Copyright (c) 2026, PostgreSQL Global Development Group
 
 backend_sources += files(
+  'access.c',
   'cache.c',
   'codec.c',
   'device.c',

@@ -18,12 +18,15 @@
 
 #include "postgres.h"
 
+#include "storage/tempcompress_access.h"
 #include "storage/tempcompress_auto.h"
 #include "storage/tempcompress_internal.h"
 #include "utils/memutils.h"
 
 /* GUC parameter */
 int			temp_file_compression = TEMP_COMPRESSION_NONE;
+
+int			tempcompress_open_spills = 0;
 
 static int64 memory_room = TEMPCOMPRESS_BUDGET;
 static int64 reserved_space = 0;
@@ -35,6 +38,7 @@ spill_cleanup(void *arg)
 
 	memory_room += spill->borrowed - spill->allowance;
 	reserved_space -= spill->reserved;
+	tempcompress_open_spills--;
 }
 
 /*
@@ -54,6 +58,7 @@ tempcompress_spill_create(MemoryContext parent, TempCompression method)
 	spill->callback.func = spill_cleanup;
 	spill->callback.arg = spill;
 	MemoryContextRegisterResetCallback(context, &spill->callback);
+	tempcompress_open_spills++;
 	if (method == TEMP_COMPRESSION_AUTO)
 	{
 		spill->space = tempcompress_space_create(context);
@@ -93,6 +98,17 @@ tempcompress_spill_peak_memory(TempCompressSpill *spill)
 }
 
 /*
+ * Call this before making a frame.  If its rows may not be compressed, no codec
+ * touches the spill again, not even to take space back.
+ */
+void
+tempcompress_spill_check_access(TempCompressSpill *spill)
+{
+	if (spill->method != TEMP_COMPRESSION_NONE && !spill->exempt && !tempcompress_access_allowed())
+		spill->method = TEMP_COMPRESSION_NONE;
+}
+
+/*
  * Announce that the rows to come are unlike those so far.
  */
 void
@@ -113,6 +129,9 @@ tempcompress_spill_acquire(TempCompressSpillSet *set, MemoryContext parent)
 	if (set->spills[method] == NULL)
 		set->spills[method] = tempcompress_spill_create(parent, method);
 	set->nstreams[method]++;
+
+	/* Whoever may replicate gets all the rows anyway. */
+	set->spills[method]->exempt = true;
 
 	return set->spills[method];
 }

@@ -110,6 +110,8 @@ tempcompress_take_back(TempCompressSpill *spill, TempCompressStream *stream,
 					   TempCompressWriter *writer, TempCompressReader *reader,
 					   const TempCompressStorage *storage, void *owner)
 {
+	if (spill->method == TEMP_COMPRESSION_NONE)
+		return true;
 	if (writer != NULL)
 		tempcompress_writer_drain(writer, PG_INT64_MAX);
 

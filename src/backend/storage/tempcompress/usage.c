@@ -91,6 +91,7 @@ tempcompress_usage_accum_diff(TempCompressUsage *dst, const TempCompressUsage *a
 							  const TempCompressUsage *sub)
 {
 	dst->changes += add->changes - sub->changes;
+	dst->withheld += add->withheld - sub->withheld;
 	for (int i = 0; i < NUM_TEMP_METHODS; i++)
 	{
 		TempCompressCounts *d = &dst->methods[i];

@@ -233,6 +233,9 @@ writer_store(TempCompressWriter *writer, const char *data, size_t len, bool more
 	writer_check(writer);
 	writer->failed = true;
 
+	tempcompress_spill_check_access(writer->spill);
+	writer->unwritten.withheld += writer->spill->method == TEMP_COMPRESSION_NONE;
+
 	if (!writer->storage->unlimited)
 		level = tempcompress_limit_make_room(writer->spill->files, len);
 	if (writer->spill->method == TEMP_COMPRESSION_AUTO)

@@ -70,6 +70,7 @@ tests += {
       't/011_probes.pl',
       't/012_read_ahead.pl',
       't/013_shared_disk.pl',
+      't/014_access.pl',
     ],
   },
 }
