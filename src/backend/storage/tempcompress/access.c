@@ -94,7 +94,7 @@ may_have_dropped_columns(TupleDesc desc, bool whole)
 		Oid			type = TupleDescAttr(desc, i)->atttypid;
 		Oid			inner;
 
-		if (whole && TupleDescAttr(desc, i)->attisdropped)
+		if ((whole && TupleDescAttr(desc, i)->attisdropped) || type == RECORDOID || type == RECORDARRAYOID)
 			return true;
 
 		while (type >= FirstNormalObjectId &&
@@ -125,11 +125,15 @@ may_have_dropped_columns(TupleDesc desc, bool whole)
 static bool
 relation_is_readable(RTEPermissionInfo *info, Oid role)
 {
-	Relation	rel = relation_open(info->relid, IsParallelWorker() ? AccessShareLock : NoLock);
+	Relation	rel = try_relation_open(info->relid, IsParallelWorker() ? AccessShareLock : NoLock);
 	bool		as_itself = (OidIsValid(info->checkAsUser) ? info->checkAsUser : GetUserId()) == role;
 	bool		whole = (info->requiredPerms & (ACL_UPDATE | ACL_DELETE)) != 0 ||
 		bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, info->selectedCols);
 	bool		readable;
+
+	/* A cursor does not keep its own session from dropping a view. */
+	if (rel == NULL)
+		return false;
 
 	if (rel->rd_rel->relkind == RELKIND_VIEW)
 		readable = true;		/* its relations have entries of their own */
@@ -192,12 +196,25 @@ void
 tempcompress_access_run(EState *estate)
 {
 	bool		hidden = !(estate->es_top_eflags & EXEC_FLAG_ALL_READABLE);
+	bool		indirect = estate->es_plannedstmt->resultRelations != NIL || estate->es_plannedstmt->rowMarks != NIL;
 
-	/* A foreign child has no entry, yet can be fetched whole to be updated. */
-	if (estate->es_plannedstmt->resultRelations != NIL || estate->es_plannedstmt->rowMarks != NIL)
+	/*
+	 * Child tables have no entries, and mostly give only their parent's
+	 * columns.  But foreign ones can be fetched whole or as a view's owner,
+	 * and triggers get whole rows.
+	 */
+	foreach_node(RTEPermissionInfo, info, estate->es_rteperminfos)
+		indirect |= OidIsValid(info->checkAsUser) && info->checkAsUser != GetOuterUserId();
+	foreach_node(RangeTblEntry, rte, indirect ? estate->es_range_table : NIL)
+		hidden |= rte->relkind == RELKIND_FOREIGN_TABLE && rte->perminfoindex == 0;
+	foreach_ptr(ResultRelInfo, target, estate->es_opened_result_relations)
 	{
-		foreach_node(RangeTblEntry, rte, estate->es_range_table)
-			hidden |= rte->relkind == RELKIND_FOREIGN_TABLE && rte->perminfoindex == 0;
+		Relation	rel = target->ri_RelationDesc;
+
+		if (target->ri_RootResultRelInfo != NULL && target->ri_TrigDesc != NULL)
+			hidden |= may_have_dropped_columns(RelationGetDescr(rel), true) ||
+				(!rel->rd_rel->relispartition &&
+				 pg_class_aclcheck(RelationGetRelid(rel), GetOuterUserId(), ACL_SELECT) != ACLCHECK_OK);
 	}
 
 	tempcompress_access_check(estate->es_rteperminfos, NULL, hidden);

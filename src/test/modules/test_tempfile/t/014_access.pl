@@ -51,6 +51,12 @@ $node->safe_psql(
 	INSERT INTO parent VALUES (1);
 	CREATE TABLE child AS SELECT 1 AS id, t FROM open;
 	ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES parent ON DELETE CASCADE;
+	CREATE TABLE base (id int);
+	CREATE TABLE heir (t text) INHERITS (base);
+	INSERT INTO heir SELECT * FROM open LIMIT 1;
+	CREATE FUNCTION sort_old() RETURNS trigger LANGUAGE plpgsql
+		AS 'BEGIN PERFORM * FROM (SELECT old.t || t FROM open ORDER BY -id) s; RETURN NULL; END';
+	CREATE TRIGGER t AFTER DELETE ON heir FOR EACH ROW EXECUTE FUNCTION sort_old();
 	CREATE TABLE bell (id int);
 	CREATE RULE ring AS ON INSERT TO bell DO INSTEAD
 		SELECT count(t) FROM (TABLE closed ORDER BY -id OFFSET 0) s;
@@ -97,7 +103,7 @@ $node->safe_psql(
 	GRANT SELECT ON of_open, of_closed, barrier, of_guarded, as_invoker TO visitor;
 	GRANT SELECT (id, t), INSERT, UPDATE (t) ON half_open TO visitor;
 	GRANT SELECT (id, t) ON by_column TO visitor;
-	GRANT SELECT, INSERT, DELETE ON parent, bell TO visitor;
+	GRANT SELECT, INSERT, DELETE ON parent, bell, base TO visitor;
 	GRANT MAINTAIN ON closed, summary TO visitor));
 
 sub sorting
@@ -132,6 +138,9 @@ my %hidden = (
 	'held cursor' => 'DECLARE c CURSOR WITH HOLD FOR TABLE of_closed; COMMIT; BEGIN',
 	'rule' => 'INSERT INTO bell VALUES (1)',
 	'foreign key' => 'DELETE FROM parent',
+	'trigger of a child' => 'DELETE FROM base',
+	'dropped column, from a held cursor' =>
+	  'DECLARE c CURSOR WITH HOLD FOR SELECT d FROM dropped d; COMMIT; BEGIN; FETCH ALL c',
 	'UPDATE' => 'UPDATE half_open SET t = t',
 	'UPDATE without the policy for SELECT' => "UPDATE guarded SET id = 0",
 	'MERGE' => 'MERGE INTO half_open h USING open o ON h.id = o.id WHEN MATCHED THEN UPDATE SET t = o.t',
@@ -198,6 +207,18 @@ is( outcome(
 is(outcome($_, 'DECLARE c CURSOR FOR TABLE closed ORDER BY -id; SET ROLE visitor; MOVE ALL c'),
 	'raw', "a cursor of $_ after SET ROLE")
   foreach 'keeper', 'NONE';
+
+is( outcome(
+		'keeper', 'CREATE VIEW v AS TABLE open ORDER BY -id;
+		DECLARE c CURSOR FOR TABLE v; DROP VIEW v; MOVE ALL c'),
+	'raw',
+	'a cursor whose view is gone');
+is( outcome(
+		'NONE', "CREATE FUNCTION f() RETURNS SETOF text LANGUAGE plpgsql SET temp_file_compression = $method
+		AS 'BEGIN FOR i IN 1 .. 9000 LOOP RETURN NEXT rpad(md5(i::text), 200); END LOOP; END';
+		SELECT count(*) FROM f()", 'none'),
+	'compressed',
+	'a function that turns compression on');
 
 # Have a guess spilled beside a secret.  Return all that can be seen of the size.
 sub figures
