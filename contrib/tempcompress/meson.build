@@ -2,6 +2,7 @@
 
 tempcompress_sources = files(
   'sample.c',
+  'statements.c',
   'stats.c',
   'tempcompress.c',
   'trial.c',
@@ -23,7 +24,8 @@ install_data(
   'tempcompress--1.0--1.1.sql',
   'tempcompress--1.0.sql',
   'tempcompress--1.1--1.2.sql',
-  'tempcompress--1.2.sql',
+  'tempcompress--1.2--1.3.sql',
+  'tempcompress--1.3.sql',
   'tempcompress.control',
   kwargs: contrib_data_args,
 )

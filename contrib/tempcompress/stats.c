@@ -23,9 +23,9 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "replication/walsender.h"
+#include "stats.h"
 #include "storage/tempcompress.h"
 #include "utils/builtins.h"
-#include "utils/pgstat_internal.h"
 #include "utils/tuplestore.h"
 
 PG_FUNCTION_INFO_V1(tempcompress_stats);
@@ -52,6 +52,8 @@ static const PgStat_KindInfo stats_kind_info = {
 	.flush_pending_cb = flush_pending,
 };
 
+bool		in_trial = false;
+
 static PgStat_Kind stats_kind = PGSTAT_KIND_INVALID;
 static TempCompressUsage_hook_type prev_usage_hook = NULL;
 
@@ -75,6 +77,11 @@ count_frame(const TempCompressUsage *usage)
 {
 	PgStat_EntryRef *entry;
 
+	if (prev_usage_hook)
+		prev_usage_hook(usage);
+	if (in_trial)
+		return;
+
 	entry = pgstat_prep_pending_entry(stats_kind, MyDatabaseId, InvalidOid, NULL);
 	tempcompress_usage_add(entry->pending, usage);
 
@@ -83,9 +90,21 @@ count_frame(const TempCompressUsage *usage)
 	 * pgstat_report_stat().  But a walsender may not get there for weeks.
 	 */
 	flush_pending(entry, !am_walsender);
+}
 
-	if (prev_usage_hook)
-		prev_usage_hook(usage);
+/*
+ * Our IDs are never stored, so any that is free will do.
+ */
+PgStat_Kind
+register_stats(const PgStat_KindInfo *info)
+{
+	PgStat_Kind kind = PGSTAT_KIND_CUSTOM_MAX;
+
+	while (kind > PGSTAT_KIND_CUSTOM_MIN && pgstat_get_kind_info(kind) != NULL)
+		kind--;
+	pgstat_register_kind(kind, info);
+
+	return kind;
 }
 
 void
@@ -94,17 +113,14 @@ _PG_init(void)
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 
-	/* Our ID is never stored, so any that is free will do. */
-	stats_kind = PGSTAT_KIND_CUSTOM_MAX;
-	while (stats_kind > PGSTAT_KIND_CUSTOM_MIN && pgstat_get_kind_info(stats_kind) != NULL)
-		stats_kind--;
-	pgstat_register_kind(stats_kind, &stats_kind_info);
+	stats_kind = register_stats(&stats_kind_info);
+	statements_init();
 
 	prev_usage_hook = TempCompressUsage_hook;
 	TempCompressUsage_hook = count_frame;
 }
 
-static void
+void
 check_preloaded(void)
 {
 	if (stats_kind == PGSTAT_KIND_INVALID)
@@ -178,13 +194,14 @@ tempcompress_database_stats(PG_FUNCTION_ARGS)
 }
 
 /*
- * Set the counts of all databases to zero.
+ * Set the counts of all databases to zero, and forget the statements.
  */
 Datum
 tempcompress_server_stats_reset(PG_FUNCTION_ARGS)
 {
 	check_preloaded();
 	pgstat_reset_of_kind(stats_kind);
+	statements_reset(0);
 
 	PG_RETURN_VOID();
 }

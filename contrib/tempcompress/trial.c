@@ -18,7 +18,8 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "sample.h"
-#include "storage/buffile.h"
+#include "stats.h"
+#include "storage/buffile_compress.h"
 #include "storage/tempcompress.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -56,8 +57,12 @@ run_and_roll_back(void (*run) (const char *sql, void *arg), const char *sql, voi
 	MemoryContext oldcontext = CurrentMemoryContext;
 	ResourceOwner oldowner = CurrentResourceOwner;
 	ErrorData  *volatile error = NULL;
+	bool		was_in_trial = in_trial;
 
+	/* What it spills is no part of the server's work. */
+	statements_catch_up(0);
 	BeginInternalSubTransaction(NULL);
+	in_trial = true;
 
 	PG_TRY();
 	{
@@ -72,6 +77,8 @@ run_and_roll_back(void (*run) (const char *sql, void *arg), const char *sql, voi
 	PG_END_TRY();
 
 	RollbackAndReleaseCurrentSubTransaction();
+	statements_catch_up(0);
+	in_trial = was_in_trial;
 	MemoryContextSwitchTo(oldcontext);
 	CurrentResourceOwner = oldowner;
 
@@ -130,16 +137,23 @@ tempcompress_trial(PG_FUNCTION_ARGS)
 		PGRUsage	start;
 		PGRUsage	end;
 		ErrorData  *error;
-		Datum		values[6];
-		bool		nulls[6] = {0};
+		TempFilesPeak outer;
+		Datum		values[7];
+		bool		nulls[7] = {0};
 
 		if (i != TEMP_COMPRESSION_NONE && i != TEMP_COMPRESSION_AUTO &&
 			!tempcompress_method_supported(i))
 			continue;
 
+		outer = BeginTemporaryFilesPeak();
 		pg_rusage_init(&start);
 		error = run_and_roll_back(run_statement, statement, unconstify(char *, setting));
 		pg_rusage_init(&end);
+		values[6] = Int64GetDatum(GetTemporaryFilesPeak());
+
+		/* Nor is that our caller's peak. */
+		BeginTemporaryFilesPeak();
+		EndTemporaryFilesPeak(outer);
 
 		/* Plans that were cached meanwhile are all serial. */
 		ResetPlanCache();

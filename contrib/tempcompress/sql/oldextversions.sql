@@ -56,6 +56,16 @@ ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM regress_tempcompress_b
 SELECT count(*) FROM privileges WHERE function ~ 'estimate';
 DROP EXTENSION tempcompress;
 
+-- From 1.2
+CREATE EXTENSION tempcompress VERSION '1.2';
+CREATE VIEW old_trial AS SELECT * FROM tempcompress_trial('SELECT 1');
+SELECT setting, error FROM old_trial WHERE setting = 'auto';
+ALTER EXTENSION tempcompress UPDATE;
+TABLE differences;
+SELECT setting, error FROM old_trial WHERE setting = 'auto';
+DROP VIEW old_trial;
+DROP EXTENSION tempcompress;
+
 -- From 1.1, which has two forms of tempcompress_estimate()
 CREATE EXTENSION tempcompress VERSION '1.1';
 CREATE VIEW old_server AS SELECT * FROM tempcompress_server_stats;

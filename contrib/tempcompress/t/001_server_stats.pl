@@ -17,6 +17,7 @@ $node->init(allows_streaming => 'logical');
 $node->append_conf(
 	'postgresql.conf', q(
 autovacuum = off
+compute_query_id = on
 logical_decoding_work_mem = 64kB
 max_parallel_workers_per_gather = 0
 shared_preload_libraries = tempcompress
@@ -238,7 +239,7 @@ sub test_without_preloading
 	cmp_ok($node->safe_psql('postgres', $temp_bytes),
 		'>', 0, 'the statistics file can be read without the module');
 
-	foreach my $sql ('TABLE tempcompress_server_stats',
+	foreach my $sql ('TABLE tempcompress_server_stats', 'TABLE tempcompress_statement_stats',
 		'SELECT tempcompress_server_stats_reset()')
 	{
 		like(
@@ -249,7 +250,50 @@ sub test_without_preloading
 	return;
 }
 
+sub test_statements
+{
+	my $spilled = 'SELECT calls, raw_bytes, stored_bytes FROM tempcompress_statement_stats';
+
+	reset_stats();
+	my $session = $node->safe_psql(
+		'postgres', "$sort SELECT 1 AS one \\gset
+		$sort SELECT 2, sum(raw_bytes), sum(stored_bytes) FROM tempcompress_stats()");
+
+	is($node->safe_psql('postgres', $spilled), $session, 'only a statement that spills has a row');
+
+	my $peak = $node->safe_psql('postgres', 'SELECT peak_bytes FROM tempcompress_statement_stats');
+	cmp_ok($peak, '>', 100_000, 'it has a peak');
+
+	reset_stats();
+	$node->psql('postgres', "SET temp_file_compression = none; SET temp_file_limit = 200; $sort");
+	is($node->safe_psql('postgres', 'SELECT calls, peak_bytes / 1024 FROM tempcompress_statement_stats'),
+		'1|' . (200 - 200 % ($node->safe_psql('postgres', 'SHOW block_size') / 1024)),
+		'one that fails is counted');
+
+	reset_stats();
+	$node->safe_psql('postgres',
+		'SET maintenance_work_mem = 64; BEGIN; CREATE INDEX ON items (t); ROLLBACK');
+	like($node->safe_psql('postgres', $spilled), qr/\A1\|[1-9]\d*\|\d+\z/, 'so is a utility command');
+
+	reset_stats();
+	is( $node->safe_psql(
+			'postgres', "SELECT bool_and(peak_bytes > 0) FROM tempcompress_trial('$sort');
+			SELECT count(*) FROM tempcompress_statement_stats;
+			SELECT sum(raw_bytes) FROM tempcompress_server_stats"),
+		"t\n0\n0",
+		'a trial has peaks, but is not counted');
+
+	$node->safe_psql(
+		'postgres', join('', 'SET temp_file_compression = none;',
+			map { 'SELECT FROM generate_series(1, 3000)' . ' UNION ALL SELECT' x ($_ % 40)
+					. ' UNION ALL SELECT WHERE true' x ($_ / 40) . ';' } 1 .. 1010));
+	is($node->safe_psql('postgres', 'SELECT count(*) FROM tempcompress_statement_stats'),
+		1000, 'the rows are bounded');
+	return;
+}
+
 test_sessions();
+test_statements();
 test_privileges();
 test_databases();
 test_replication();

@@ -49,6 +49,20 @@ ExecTempUsage(PlanState *node, int worker)
 }
 
 /*
+ * Likewise, summed over the methods, in a static variable.
+ */
+const TempCompressTotals *
+ExecTempTotals(PlanState *node, int worker)
+{
+	static TempCompressTotals totals;
+
+	memset(&totals, 0, sizeof(totals));
+	tempcompress_totals_add(&totals, ExecTempUsage(node, worker));
+
+	return &totals;
+}
+
+/*
  * Add to that.
  */
 void

@@ -19,6 +19,7 @@
 #define TEMP_USAGE_TOTAL	(-1)
 
 extern const TempCompressUsage *ExecTempUsage(PlanState *node, int worker);
+extern const TempCompressTotals *ExecTempTotals(PlanState *node, int worker);
 extern void ExecTempUsageAdd(PlanState *node, int worker, const TempCompressUsage *usage);
 extern void ExecTempUsageCharge(PlanState *node, const TempCompressUsage *start);
 

@@ -12,7 +12,7 @@
 #ifndef APPLYSPOOL_H
 #define APPLYSPOOL_H
 
-#include "storage/buffile.h"
+#include "storage/buffile_compress.h"
 
 extern void ApplySpoolCreate(TransactionId xid);
 extern void ApplySpoolForget(TransactionId xid);
@@ -22,7 +22,7 @@ extern void ApplySpoolImport(TransactionId xid, TempCompressStream stream);
 extern void ApplySpoolBeginRead(TransactionId xid, BufFile *file);
 extern void ApplySpoolBeginWrite(TransactionId xid, BufFile *file);
 extern void ApplySpoolNoteSubxact(uint32 subidx);
-extern void ApplySpoolPrepareAbort(uint32 subidx);
+extern bool ApplySpoolAbort(uint32 subidx, int fileno, int64 offset);
 extern void ApplySpoolEndWrite(void);
 
 #endif							/* APPLYSPOOL_H */

@@ -13,6 +13,7 @@
 #define REORDER_SPILL_H
 
 #include "lib/ilist.h"
+#include "storage/fd.h"
 #include "storage/tempcompress.h"
 
 /* The spilled changes of one transaction or subtransaction */
@@ -23,6 +24,8 @@ typedef struct ReorderSpillSet
 {
 	dlist_head	members;
 	TempCompressSpillSet spills;
+	File		open_file;		/* the part that was last used, or 0 */
+	MemoryContextCallback callback; /* closes that */
 } ReorderSpillSet;
 
 /* A file in the slot's directory.  It starts as zeroes. */
@@ -42,7 +45,7 @@ extern void ReorderSpillWrite(ReorderSpill *spill, const void *ptr, size_t size)
 extern void ReorderSpillFlush(ReorderSpill *spill);
 extern bool ReorderSpillHasMore(ReorderSpill *spill);
 extern void ReorderSpillRead(ReorderSpill *spill, void *ptr, size_t size);
-extern void ReorderSpillDelete(ReorderSpillSet *set, ReorderSpill *spill);
+extern void ReorderSpillDelete(ReorderSpill *spill);
 extern void ReorderSpillRemoveFiles(ReorderSpillSet *set);
 
 #endif							/* REORDER_SPILL_H */

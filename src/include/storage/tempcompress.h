@@ -35,6 +35,36 @@ typedef enum TempCompression
 /* The number of methods that a frame can have */
 #define NUM_TEMP_METHODS	(TEMP_COMPRESSION_ZSTD + 1)
 
+/* Why "auto" has compressed a frame */
+typedef enum TempCompressReason
+{
+	TEMPCOMPRESS_REASON_DATA,	/* that was quicker even in the kernel's cache */
+	TEMPCOMPRESS_REASON_SPEED,
+	TEMPCOMPRESS_REASON_ROOM,
+	TEMPCOMPRESS_REASON_LIMIT,
+	TEMPCOMPRESS_REASON_WITHHELD,	/* why any method has not */
+	NUM_TEMPCOMPRESS_REASONS
+} TempCompressReason;
+
+/* The frames that got one method.  Times need track_io_timing. */
+typedef struct TempCompressCounts
+{
+	int64		frames_written;
+	int64		raw_bytes;		/* the data in those frames */
+	int64		stored_bytes;	/* their size, with headers */
+	int64		taken_back_bytes;	/* saved by applying the method later */
+	int64		frames_read;
+	instr_time	encode_time;
+	instr_time	decode_time;
+} TempCompressCounts;
+
+typedef struct TempCompressUsage
+{
+	int64		changes;		/* goes up whenever anything else does */
+	TempCompressCounts methods[NUM_TEMP_METHODS];
+	uint32		reasons[NUM_TEMPCOMPRESS_REASONS];
+} TempCompressUsage;
+
 /* The least that "auto" must do with a frame, for the sake of space */
 typedef enum TempCompressLevel
 {
@@ -76,6 +106,9 @@ typedef struct TempCompressStorage
 	/* Returns the file that holds *offset, and changes that to the file's. */
 	const char *(*locate) (void *owner, int64 *offset);
 
+	/* Optional: these bytes are soon to be read. */
+	void		(*prefetch) (void *owner, int64 offset, int64 len);
+
 	/* Optional: the last write added this much data, before compression. */
 	void		(*count) (void *owner, int64 raw_bytes);
 
@@ -92,6 +125,7 @@ typedef struct TempCompressSpillSet
 	int			nstreams[TEMP_COMPRESSION_AUTO + 1];
 } TempCompressSpillSet;
 
+typedef struct TempCompressFile TempCompressFile;
 typedef struct TempCompressWriter TempCompressWriter;
 typedef struct TempCompressReader TempCompressReader;
 
@@ -107,14 +141,18 @@ typedef struct TempCompressCursor
 } TempCompressCursor;
 
 /* A file that can be made smaller, and all those of a spill */
-typedef struct TempCompressFile TempCompressFile;
-typedef struct TempCompressFiles TempCompressFiles;
+typedef struct TempCompressLimitFile TempCompressLimitFile;
+typedef struct TempCompressLimit TempCompressLimit;
 
 /* Does that.  Returns false if it has stopped with more to do. */
 typedef bool (*TempCompressShrinker) (void *owner, TempCompressLevel level);
 
 /* What to save at a time, by compressing a file of this size a second time */
 #define TEMPCOMPRESS_GOAL(size)		((size) / 12 + COMPRESS_BLCKSZ)
+
+/* Should it stop, so that an interrupt can be taken? */
+#define TEMPCOMPRESS_INTERRUPTED() \
+	(INTERRUPTS_PENDING_CONDITION() && INTERRUPTS_CAN_BE_PROCESSED())
 
 /* GUC parameter */
 extern PGDLLIMPORT int temp_file_compression;
@@ -137,6 +175,7 @@ extern TempCompressSpill *tempcompress_spill_create(MemoryContext parent,
 													TempCompression method);
 extern void tempcompress_spill_free(TempCompressSpill *spill);
 extern void tempcompress_spill_allow_memory(TempCompressSpill *spill, Size size);
+extern void tempcompress_spill_plan_merge(TempCompressSpill *spill, int nreaders, int64 memory);
 extern Size tempcompress_spill_peak_memory(TempCompressSpill *spill);
 extern void tempcompress_spill_relearn(TempCompressSpill *spill);
 extern bool tempcompress_memory_is_scarce(void);
@@ -146,11 +185,9 @@ extern TempCompressSpill *tempcompress_spill_acquire(TempCompressSpillSet *set,
 extern void tempcompress_spill_release(TempCompressSpillSet *set, TempCompressSpill *spill);
 
 /* writer.c */
-extern TempCompressWriter *tempcompress_writer_create(TempCompressSpill *spill,
-													  TempCompressStream *stream,
-													  TempCompressCursor *cursor,
-													  const TempCompressStorage *storage,
-													  void *owner, Size share);
+extern void tempcompress_writer_create(TempCompressSpill *spill, TempCompressStream *stream,
+									   TempCompressCursor *cursor, const TempCompressStorage *storage,
+									   void *owner, Size share);
 extern void tempcompress_write(TempCompressCursor *cursor, const void *ptr, size_t size);
 extern void tempcompress_write_frame(TempCompressWriter *writer, const void *ptr,
 									 size_t size);
@@ -160,7 +197,7 @@ extern void tempcompress_writer_drain(TempCompressWriter *writer, int64 offset);
 extern int64 tempcompress_writer_recall(TempCompressWriter *writer);
 extern void tempcompress_writer_flush(TempCompressWriter *writer);
 extern void tempcompress_writer_free(TempCompressWriter *writer);
-extern void tempcompress_writers_pause(TempCompressSpill *spill);
+extern void tempcompress_writers_pause(TempCompressSpill *spill, bool for_long);
 
 /* reader.c */
 extern TempCompressReader *tempcompress_reader_create(MemoryContext context,
@@ -168,21 +205,40 @@ extern TempCompressReader *tempcompress_reader_create(MemoryContext context,
 													  const TempCompressStorage *storage,
 													  void *owner);
 extern void tempcompress_reader_use_cache(TempCompressReader *reader,
-										  TempCompressSpill *spill, Size share,
-										  bool seeks);
+										  TempCompressSpill *spill, Size share);
+extern void tempcompress_reader_mark(TempCompressReader *reader, TempCompressMark mark);
+extern void tempcompress_reader_prefetch(TempCompressReader *reader, int64 distance);
 extern size_t tempcompress_read(TempCompressReader *reader, int64 pos, void *ptr,
 								size_t size);
+extern size_t tempcompress_read_frame(TempCompressReader *reader, int64 pos, const char **data);
 extern TempCompressMark tempcompress_reader_ahead(TempCompressReader *reader);
 extern void tempcompress_reader_hint(TempCompressReader *reader, TempCompressMark mark);
 extern TempCompressMark tempcompress_reader_locate(TempCompressReader *reader, int64 pos);
 extern void tempcompress_reader_forget(TempCompressReader *reader, int64 pos);
 extern void tempcompress_reader_free(TempCompressReader *reader);
+pg_noreturn extern void tempcompress_report_damage(const char *path, int64 offset, const char *problem);
+
+/* file.c */
+extern void tempcompress_file_close(TempCompressFile *file);
+extern size_t tempcompress_file_transfer(TempCompressFile *file, char *ptr, size_t size,
+										 int64 offset, bool write);
+extern const char *tempcompress_file_locate(TempCompressFile *file, int64 *offset);
+extern int64 tempcompress_file_size(TempCompressFile *file);
+extern void tempcompress_file_set_spill(TempCompressFile *file, TempCompressSpill *spill, int64 size);
+extern void tempcompress_file_set_shrinker(TempCompressFile *file, TempCompressShrinker shrink,
+										   void *owner);
+extern void tempcompress_file_changed(TempCompressFile *file);
+extern int64 tempcompress_file_peak(TempCompressFile *file);
+extern void tempcompress_file_truncate(TempCompressFile *file, int64 size);
+extern void tempcompress_file_prefetch(TempCompressFile *file, int64 offset, int64 size);
+extern void tempcompress_file_count(TempCompressFile *file, int64 raw_bytes);
 
 /* usage.c */
 extern void tempcompress_usage_add(TempCompressUsage *dst, const TempCompressUsage *add);
 extern void tempcompress_usage_accum_diff(TempCompressUsage *dst,
 										  const TempCompressUsage *add,
 										  const TempCompressUsage *sub);
+extern void tempcompress_totals_add(TempCompressTotals *dst, const TempCompressUsage *add);
 
 /* space.c */
 extern void tempcompress_space_set_shared(TempCompressSpill *spill);
@@ -193,11 +249,11 @@ extern void tempcompress_space_release_file(const char *path);
 extern void tempcompress_space_release_directory(const char *path);
 
 /* limit.c */
-extern TempCompressFile *tempcompress_file_register(TempCompressSpill *spill, int file,
+extern TempCompressLimitFile *tempcompress_limit_register(TempCompressSpill *spill, int file,
 													TempCompressShrinker shrink, void *owner);
-extern void tempcompress_file_changed(TempCompressFile *entry);
-extern void tempcompress_file_unregister(TempCompressFile *entry);
-extern TempCompressLevel tempcompress_limit_make_room(TempCompressFiles *own, size_t len);
+extern void tempcompress_limit_changed(TempCompressLimitFile *entry);
+extern void tempcompress_limit_unregister(TempCompressLimitFile *entry);
+extern TempCompressLevel tempcompress_limit_make_room(TempCompressLimit *own, size_t len);
 
 /* takeback.c */
 extern bool tempcompress_take_back(TempCompressSpill *spill, TempCompressStream *stream,

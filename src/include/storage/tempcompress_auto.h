@@ -52,7 +52,7 @@ typedef struct TempCompressLoad
 	int64		period_bytes;	/* moved in this one */
 	double		peak;			/* the highest average in it */
 	double		dropped;		/* the price that we last gave up, or 0 */
-	int			backoff;		/* log2 of their length in PRICE_WINDOWs */
+	int			hold;			/* log2 of their length in PRICE_WINDOWs */
 } TempCompressLoad;
 
 /* What the server's spills have of one file system */
@@ -64,8 +64,7 @@ typedef struct TempCompressDisk
 	pg_atomic_uint64 room;		/* see space.c */
 
 	/* For device.c */
-	pg_atomic_uint64 used_at[16];	/* these are TimestampTz */
-	pg_atomic_uint64 probed_at;
+	pg_atomic_uint64 probed_at; /* a TimestampTz */
 	pg_atomic_uint64 picoseconds;	/* that a byte then took to write */
 } TempCompressDisk;
 
@@ -102,7 +101,6 @@ extern void tempcompress_policy_init(TempCompressPolicy *policy, bool have_lz4, 
 extern TempCompression tempcompress_policy_choose(TempCompressPolicy *policy, double price,
 												  TempCompressLevel level);
 extern bool tempcompress_policy_wants_rival(const TempCompressPolicy *policy);
-extern bool tempcompress_policy_wants_rewrite(const TempCompressPolicy *policy, double price);
 extern void tempcompress_policy_note_frame(TempCompressPolicy *policy, TempCompression method,
 										   size_t len, size_t stored_len, double time);
 extern void tempcompress_policy_note_write(TempCompressLoad *load, size_t bytes, double time);
@@ -111,14 +109,10 @@ extern void tempcompress_policy_note_write(TempCompressLoad *load, size_t bytes,
 extern double tempcompress_device_price(void);
 extern instr_time tempcompress_device_begin_write(void);
 extern void tempcompress_device_end_write(instr_time start, size_t bytes);
-extern TempCompressDevice *tempcompress_device_create(MemoryContext context);
-extern double tempcompress_device_expect(TempCompressDevice *device, TempCompressDisk *disk,
-										 const char *path, size_t stored_len);
-extern void tempcompress_device_rewrite(TempCompressSpill *spill);
+extern double tempcompress_device_expect(TempCompressDisk *disk, const char *path, int64 size);
 
 /* probe.c */
-extern int64 tempcompress_probe_memory(const char *root);
-extern int	tempcompress_probe_processors(const char *root);
+extern int64 tempcompress_probe_memory(const char *root, int64 *cache_size);
 extern double tempcompress_probe_disk(const char *directory);
 
 /* space.c */
@@ -127,11 +121,10 @@ extern TempCompressLevel tempcompress_space_require(TempCompressSpace *space, co
 													size_t len);
 extern void tempcompress_space_note_frame(TempCompressSpace *space, TempCompressLevel level,
 										  size_t len, size_t stored_len);
-extern TempCompressDisk *tempcompress_space_disk(TempCompressSpace *space);
+extern TempCompressDisk *tempcompress_space_disk(TempCompressSpace *space, int64 *size);
 
 /* limit.c */
-extern TempCompressFiles *tempcompress_files_create(MemoryContext context);
-extern bool tempcompress_files_shrink(TempCompressFiles *files, TempCompressLevel level);
+extern TempCompressLimit *tempcompress_limit_create(MemoryContext context);
 
 /* Return where in its storage a stream has one of its stored bytes. */
 static inline int64

@@ -54,7 +54,6 @@ typedef struct TempCompressWindow
 typedef struct TempCompressEncoder TempCompressEncoder;
 typedef struct TempCompressCache TempCompressCache;
 typedef struct TempCompressSpace TempCompressSpace;
-typedef struct TempCompressDevice TempCompressDevice;
 
 struct TempCompressSpill
 {
@@ -63,6 +62,7 @@ struct TempCompressSpill
 	TempCompression method;
 	bool		exempt;			/* from access.c's verdict? */
 	TempCompressEncoder *encoder;
+	size_t		frame_size;		/* the most that its readers can afford */
 	dlist_head	writers;		/* those that have buffers */
 	int64		allowance;		/* its addition to the budget */
 	int64		borrowed;		/* what it has taken from the budget */
@@ -73,8 +73,7 @@ struct TempCompressSpill
 
 	/* Only for TEMP_COMPRESSION_AUTO */
 	TempCompressSpace *space;
-	TempCompressFiles *files;
-	TempCompressDevice *device;
+	TempCompressLimit *limit;
 };
 
 /* codec.c */
@@ -103,7 +102,6 @@ extern void tempcompress_encoder_set_price(TempCompressEncoder *encoder, double 
 										   TempCompressLevel level);
 extern bool tempcompress_encoder_meets(TempCompressEncoder *encoder, TempCompression method,
 									   TempCompressLevel level);
-extern bool tempcompress_encoder_wants_rewrite(TempCompressEncoder *encoder, double price);
 extern size_t tempcompress_encode(TempCompressEncoder *encoder, const char *data,
 								  size_t len, char *frame);
 
@@ -130,5 +128,6 @@ extern void tempcompress_usage_coded(const char *frame, bool encoded, instr_time
 extern void tempcompress_usage_note(TempCompressUsage *usage, const char *frame,
 									size_t from, size_t to);
 extern void tempcompress_usage_report(TempCompressUsage *usage);
+extern void tempcompress_usage_reason(TempCompressReason reason);
 
 #endif							/* TEMPCOMPRESS_INTERNAL_H */

@@ -13,6 +13,7 @@
 #define TEMPCOMPRESS_PLANES_H
 
 #include "storage/tempcompress.h"
+#include "utils/memutils.h"
 
 /* Limits on the number of leading bytes of each row that go into planes */
 #define TEMPCOMPRESS_PLANES_MIN_WIDTH	12
@@ -53,6 +54,26 @@ typedef struct TempCompressScratch
 	size_t		size;
 } TempCompressScratch;
 
+/*
+ * Return at least "size" bytes of a workspace.  What it held may be lost.
+ */
+static inline void *
+tempcompress_scratch(TempCompressScratch *scratch, size_t size)
+{
+	if (size > scratch->size)
+	{
+		/* Round up, to avoid growing in many small steps. */
+		void	   *larger = MemoryContextAlloc(TopMemoryContext, TYPEALIGN(4096, size));
+
+		if (scratch->data != NULL)
+			pfree(scratch->data);
+		scratch->data = larger;
+		scratch->size = TYPEALIGN(4096, size);
+	}
+
+	return scratch->data;
+}
+
 /* frame.c */
 extern size_t tempcompress_frame_split(TempCompression method,
 									   const char *data, size_t len,
@@ -60,7 +81,6 @@ extern size_t tempcompress_frame_split(TempCompression method,
 									   bool compress_planes, char *frame);
 
 /* planes.c */
-extern void *tempcompress_scratch(TempCompressScratch *scratch, size_t size);
 extern bool tempcompress_planes_find_rows(const char *data, size_t len,
 										  TempCompressRows *rows);
 extern int	tempcompress_planes_suggest_widths(const char *data,

@@ -173,7 +173,7 @@ ApplySpoolBeginWrite(TransactionId xid, BufFile *file)
 static ApplySpoolMark *
 spool_last_mark(void)
 {
-	uint32		moves = BufFileGetStream(open_file)->moves;
+	uint32		moves = BufFileGetCompressed(open_file)->stream.moves;
 
 	if (open_spool->marks_moves != moves)
 	{
@@ -198,7 +198,7 @@ ApplySpoolNoteSubxact(uint32 subidx)
 		return;
 
 	mark = spool_last_mark();
-	end = BufFileGetStream(open_file)->end;
+	end = BufFileGetCompressed(open_file)->stream.end;
 	if (mark == NULL || mark->frame.pos < end.pos)
 	{
 		MemoryContext oldcontext = MemoryContextSwitchTo(ApplyContext);
@@ -212,24 +212,30 @@ ApplySpoolNoteSubxact(uint32 subidx)
 }
 
 /*
- * Announce that the open file is about to be truncated where a subtransaction
- * begins.
+ * Discard what the open file has from where a subtransaction begins.  Returns
+ * false if it is not compressed, and the caller must truncate it.
  */
-void
-ApplySpoolPrepareAbort(uint32 subidx)
+bool
+ApplySpoolAbort(uint32 subidx, int fileno, int64 offset)
 {
 	ApplySpoolMark *mark;
 
-	while (open_spool != NULL && (mark = spool_last_mark()) != NULL)
+	if (open_spool == NULL)
+		return false;
+
+	while ((mark = spool_last_mark()) != NULL)
 	{
 		if (mark->subidx <= subidx)
-			tempcompress_reader_hint(BufFileGetReader(open_file), mark->frame);
+			tempcompress_reader_hint(BufFileGetCompressed(open_file)->reader, mark->frame);
 		if (mark->subidx < subidx)
 			break;
 
 		open_spool->marks = list_delete_last(open_spool->marks);
 		pfree(mark);
 	}
+	BufFileCutStream(open_file, fileno * BUFFILE_SEGMENT_SIZE + offset);
+
+	return true;
 }
 
 /*

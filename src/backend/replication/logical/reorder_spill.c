@@ -33,7 +33,6 @@
 
 #include "replication/reorder_spill.h"
 #include "replication/slot.h"
-#include "storage/fd.h"
 #include "utils/memutils.h"
 #include "utils/wait_event.h"
 
@@ -44,11 +43,11 @@
 
 struct ReorderSpill
 {
-	dlist_node	node;			/* in its set */
+	ReorderSpillSet *set;
+	dlist_node	node;			/* in that */
 	TempCompressSpill *compression;
 	TempCompressStream stream;
-	TempCompressWriter *writer; /* during a round, else NULL */
-	TempCompressCursor cursor;
+	TempCompressCursor cursor;	/* has a writer only during a round */
 	TempCompressReader *reader; /* while it is being read, else NULL */
 	int64		read_pos;
 
@@ -73,45 +72,47 @@ file_path(ReorderSpillFile *file, int64 offset)
 	return path;
 }
 
+static void
+file_close(void *arg)
+{
+	ReorderSpillSet *set = arg;
+
+	if (set->open_file > 0)
+		FileClose(set->open_file);
+	set->open_file = 0;
+}
+
 /*
  * Read or write some of a range, and return how much.
  */
 static size_t
-file_transfer(ReorderSpillFile *file, char *ptr, size_t len, int64 offset, bool write)
+file_transfer(ReorderSpillSet *set, ReorderSpillFile *file, char *ptr, size_t len,
+			  int64 offset, bool write)
 {
 	const char *path = file_path(file, offset);
 	int64		start = offset % PART_SIZE;
 	ssize_t		n = Min((int64) len, PART_SIZE - start);
-	int			flags = !write ? O_RDONLY : start > 0 ? O_WRONLY : O_WRONLY | O_CREAT;
-	int			fd = OpenTransientFile(path, flags | PG_BINARY);
 
-	if (fd < 0)
-		ereport(ERROR,
-				errcode_for_file_access(),
-				errmsg("could not open file \"%s\": %m", path));
-
-	errno = 0;
-	pgstat_report_wait_start(write ? WAIT_EVENT_REORDER_BUFFER_WRITE : WAIT_EVENT_REORDER_BUFFER_READ);
-	n = write ? pg_pwrite(fd, ptr, n, start) : pg_pread(fd, ptr, n, start);
-	pgstat_report_wait_end();
-
-	if (n < 0 || (n == 0 && write))
+	if (set->open_file <= 0 || strcmp(FilePathName(set->open_file), path) != 0)
 	{
-		/* if write didn't set errno, assume problem is no disk space */
-		int			save_errno = errno ? errno : ENOSPC;
+		file_close(set);
+		set->open_file = PathNameOpenFile(path, O_RDWR | PG_BINARY | (write && start == 0 ? O_CREAT : 0));
+		if (set->open_file < 0)
+			ereport(ERROR,
+					errcode_for_file_access(),
+					errmsg("could not open file \"%s\": %m", path));
+	}
 
-		CloseTransientFile(fd);
-		errno = save_errno;
+	if (write)
+		n = FileWrite(set->open_file, ptr, n, start, WAIT_EVENT_REORDER_BUFFER_WRITE);
+	else
+		n = FileRead(set->open_file, ptr, n, start, WAIT_EVENT_REORDER_BUFFER_READ);
+	if (n < 0 || (n == 0 && write))
 		ereport(ERROR,
 				errcode_for_file_access(),
 				write ?
 				errmsg("could not write to file \"%s\": %m", path) :
 				errmsg("could not read file \"%s\": %m", path));
-	}
-	if (CloseTransientFile(fd) != 0)
-		ereport(ERROR,
-				errcode_for_file_access(),
-				errmsg("could not close file \"%s\": %m", path));
 
 	return n;
 }
@@ -122,12 +123,13 @@ file_transfer(ReorderSpillFile *file, char *ptr, size_t len, int64 offset, bool 
  * another stream, and is removed when the slot is next used.
  */
 static void
-file_remove(ReorderSpillFile *file)
+file_remove(ReorderSpillSet *set, ReorderSpillFile *file)
 {
 	for (int64 offset = 0; offset < file->size; offset += PART_SIZE)
 	{
 		const char *path = file_path(file, offset);
 
+		file_close(set);
 		if (unlink(path) != 0 && errno != ENOENT)
 			ereport(LOG,
 					errcode_for_file_access(),
@@ -166,7 +168,7 @@ storage_read(void *owner, char *dst, size_t len, int64 offset)
 		if (where < spill->head_size)
 			n = Min((int64) n, spill->head_size - where);
 		file = storage_map(spill, &where);
-		n = file_transfer(file, dst + done, n, where, false);
+		n = file_transfer(spill->set, file, dst + done, n, where, false);
 		if (n == 0)
 			break;
 		done += n;
@@ -198,7 +200,7 @@ storage_write(void *owner, const char *src, size_t len, int64 offset)
 		file->charged += len;
 	while (len > 0)
 	{
-		size_t		n = file_transfer(file, unconstify(char *, src), len, file->size - len, true);
+		size_t		n = file_transfer(spill->set, file, unconstify(char *, src), len, file->size - len, true);
 
 		src += n;
 		len -= n;
@@ -237,7 +239,15 @@ ReorderSpillCreate(ReorderSpillSet *set, MemoryContext context, TransactionId xi
 	if (temp_file_compression == TEMP_COMPRESSION_NONE)
 		return NULL;
 
+	if (set->callback.func == NULL)
+	{
+		set->callback.func = file_close;
+		set->callback.arg = set;
+		MemoryContextRegisterResetCallback(context, &set->callback);
+	}
+
 	spill = MemoryContextAllocZero(context, sizeof(ReorderSpill));
+	spill->set = set;
 	spill->compression = tempcompress_spill_acquire(&set->spills, context);
 	tempcompress_space_set_shared(spill->compression);
 	spill->own.xid = xid;
@@ -263,9 +273,8 @@ ReorderSpillShare(ReorderSpill *spill, ReorderSpillFile *shared, TransactionId t
 void
 ReorderSpillWrite(ReorderSpill *spill, const void *ptr, size_t size)
 {
-	if (spill->writer == NULL)
-		spill->writer = tempcompress_writer_create(spill->compression, &spill->stream,
-												   &spill->cursor, &storage, spill, 0);
+	if (spill->cursor.writer == NULL)
+		tempcompress_writer_create(spill->compression, &spill->stream, &spill->cursor, &storage, spill, 0);
 	tempcompress_write(&spill->cursor, ptr, size);
 }
 
@@ -275,9 +284,9 @@ ReorderSpillWrite(ReorderSpill *spill, const void *ptr, size_t size)
 void
 ReorderSpillFlush(ReorderSpill *spill)
 {
-	tempcompress_writer_flush(spill->writer);
-	tempcompress_writer_free(spill->writer);
-	spill->writer = NULL;
+	tempcompress_writer_flush(spill->cursor.writer);
+	tempcompress_writer_free(spill->cursor.writer);
+	file_close(spill->set);
 }
 
 bool
@@ -313,11 +322,11 @@ ReorderSpillRead(ReorderSpill *spill, void *ptr, size_t size)
 static void
 spill_discard(ReorderSpill *spill)
 {
-	file_remove(&spill->own);
+	file_remove(spill->set, &spill->own);
 	if (spill->shared != NULL)
 	{
 		if (spill->shared->nsharers == 1)
-			file_remove(spill->shared);
+			file_remove(spill->set, spill->shared);
 		spill->shared->nsharers--;
 		spill->shared = NULL;
 	}
@@ -327,14 +336,14 @@ spill_discard(ReorderSpill *spill)
  * Remove a spill from disk and from memory.  This raises no error.
  */
 void
-ReorderSpillDelete(ReorderSpillSet *set, ReorderSpill *spill)
+ReorderSpillDelete(ReorderSpill *spill)
 {
 	spill_discard(spill);
-	if (spill->writer != NULL)
-		tempcompress_writer_free(spill->writer);
+	if (spill->cursor.writer != NULL)
+		tempcompress_writer_free(spill->cursor.writer);
 	if (spill->reader != NULL)
 		tempcompress_reader_free(spill->reader);
-	tempcompress_spill_release(&set->spills, spill->compression);
+	tempcompress_spill_release(&spill->set->spills, spill->compression);
 	dlist_delete(&spill->node);
 	pfree(spill);
 }

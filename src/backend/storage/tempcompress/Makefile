@@ -10,6 +10,7 @@ OBJS = \
 	codec.o \
 	device.o \
 	encoder.o \
+	file.o \
 	frame.o \
 	limit.o \
 	planes.o \

@@ -25,6 +25,8 @@
 
 #include "access/parallel.h"
 #include "access/relation.h"
+#include "access/transam.h"
+#include "catalog/pg_type_d.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "storage/tempcompress_access.h"
@@ -196,7 +198,7 @@ void
 tempcompress_access_run(EState *estate)
 {
 	bool		hidden = !(estate->es_top_eflags & EXEC_FLAG_ALL_READABLE);
-	bool		indirect = estate->es_plannedstmt->resultRelations != NIL || estate->es_plannedstmt->rowMarks != NIL;
+	bool		indirect = estate->es_opened_result_relations != NIL || estate->es_plannedstmt->rowMarks != NIL;
 
 	/*
 	 * Child tables have no entries, and mostly give only their parent's

@@ -18,8 +18,6 @@
 
 #include <sys/resource.h>
 
-#include "miscadmin.h"
-#include "storage/procnumber.h"
 #include "storage/tempcompress_auto.h"
 #include "utils/timestamp.h"
 
@@ -35,10 +33,12 @@
 
 /*
  * Writes drain in the background, so no wait warns us that they are going to
- * disk.  Linux by default starts on that when a tenth of its cache is dirty, and
- * we need to be a little ahead of it.
+ * disk.  We need to be a little ahead of the kernel's threshold for that.
  */
-#define CACHE_SHARE			(1.0 / 12)
+#define DIRTY_SHARE			(5.0 / 6)
+
+/* Spills that have this share of the cache may well have to be read from disk. */
+#define CACHE_SHARE			(1.0 / 4)
 
 /* A spill is gone before much larger ones have pushed it out of the cache. */
 #define MAX_PEERS			8
@@ -49,32 +49,12 @@
 /* What we know of a disk's speed is out of date after so many milliseconds. */
 #define PROBE_MAX_AGE		3000
 
-/* A process counts as using a disk for this long after it last did. */
-#define USER_MAX_AGE		250
-
 /* The most by which a probe can raise the price, within a minute of the last */
 #define PROBE_MAX_RISE		1.05
-
-/* What one spill knows */
-struct TempCompressDevice
-{
-	int64		stored;			/* by this spill */
-	int64		cache_size;		/* of the kernel; 0 if not asked for yet */
-	double		fill;			/* 1 is as much as can stay there unwritten */
-	double		disk_price;		/* as last measured, without any stalls */
-	int			processors;		/* that we may use; 0 if not asked for yet */
-	bool		rewritten;		/* see tempcompress_device_rewrite() */
-};
 
 static TempCompressLoad load;
 static instr_time switches_time;	/* when we last counted context switches */
 static instr_time stall_time;	/* when we last had a stall, or forgot one */
-
-TempCompressDevice *
-tempcompress_device_create(MemoryContext context)
-{
-	return MemoryContextAllocZero(context, sizeof(TempCompressDevice));
-}
 
 /* Others may have read the clock after us, and it can also be set back. */
 static bool
@@ -117,91 +97,39 @@ device_disk_price(TempCompressDisk *disk, const char *path, TimestampTz now)
 }
 
 /*
- * Return the number of processes that are spilling to a disk, as far as they
- * have a processor each.  They compress side by side, but take turns at the
- * disk, so each has only that part of its speed.
- */
-static int
-device_disk_users(TempCompressDevice *device, TempCompressDisk *disk, TimestampTz now)
-{
-	size_t		own = MyProcNumber % lengthof(disk->used_at);
-	int			users = 0;
-
-	if (device->processors == 0)
-		device->processors = tempcompress_probe_processors("");
-
-	/* Mostly only read, so that the slots stay in everyone's cache. */
-	if (!is_recent(pg_atomic_read_u64(&disk->used_at[own]), now, USER_MAX_AGE / 10))
-		pg_atomic_write_u64(&disk->used_at[own], now);
-	for (size_t i = 0; i < lengthof(disk->used_at); i++)
-		users += i == own || is_recent(pg_atomic_read_u64(&disk->used_at[i]), now, USER_MAX_AGE);
-
-	return Min(users, device->processors);
-}
-
-/*
- * Return the least price that a spill must expect, as it is about to store more
- * in a file.  That is 0 for as long as it fits in the kernel's cache.
+ * Return the least price to expect for a file of a spill that has had "size"
+ * bytes so far.  That is 0 for as long as the kernel need not write it.
  */
 double
-tempcompress_device_expect(TempCompressDevice *device, TempCompressDisk *disk,
-						   const char *path, size_t len)
+tempcompress_device_expect(TempCompressDisk *disk, const char *path, int64 size)
 {
-	int64		stored = tempcompress_count(&disk->stored);
+	static TimestampTz asked_at = 0;
+	static int64 dirty_size;
+	static int64 cache_size;
+	TimestampTz now;
+	double		price;
 
-	device->stored += len;
-	stored = Min(stored, MAX_PEERS * device->stored);
-
-	/* A spill can outlast its files, and then starts afresh. */
-	if (stored < MIN_CACHED)
-	{
-		*device = (TempCompressDevice)
-		{
-			.stored = device->stored
-		};
+	size = Min(tempcompress_count(&disk->stored), MAX_PEERS * size);
+	if (size < MIN_CACHED)
 		return 0;
-	}
 
-	if (device->cache_size == 0)
+	/* Asking takes as long as a small spill. */
+	now = GetCurrentTimestamp();
+	if (!is_recent(asked_at, now, PROBE_MAX_AGE))
 	{
-		device->cache_size = Max(tempcompress_probe_memory(""), 1);
-		elog(DEBUG1, "the kernel can cache %" PRId64 " MB of temporary files",
-			 device->cache_size / (1024 * 1024));
+		dirty_size = tempcompress_probe_memory("", &cache_size);
+		asked_at = now;
+		elog(DEBUG1, "the kernel can cache %" PRId64 " MB of temporary files, and writes them beyond %" PRId64 " MB",
+			 cache_size / (1024 * 1024), dirty_size / (1024 * 1024));
 	}
-	device->fill = device->rewritten ? 1 : stored / (device->cache_size * CACHE_SHARE);
 
 	/* Start measuring before the kernel starts writing. */
-	if (device->fill >= 0.5)
-	{
-		TimestampTz now = GetCurrentTimestamp();
+	if (size < dirty_size * DIRTY_SHARE / 2)
+		return 0;
+	price = device_disk_price(disk, path, now);
 
-		device->disk_price = device_disk_users(device, disk, now) * device_disk_price(disk, path, now);
-	}
-
-	return device->fill >= 1 ? device->disk_price : 0;
-}
-
-/*
- * Take back for time rather than for room.  A spill begins raw, in case it stays
- * in the kernel's cache.  When it turns out not to, there is a moment in which
- * those frames can still be kept from going to a slow disk.  That is much work,
- * so a passing stall is no reason for it.
- */
-void
-tempcompress_device_rewrite(TempCompressSpill *spill)
-{
-	TempCompressDevice *device = spill->device;
-
-	if (device->rewritten || device->fill < 1)
-		return;
-
-	if (device->fill > 2)
-		device->rewritten = true;
-	else if (tempcompress_encoder_wants_rewrite(spill->encoder, device->disk_price))
-	{
-		while (!device->rewritten && !INTERRUPTS_PENDING_CONDITION())
-			device->rewritten = !tempcompress_files_shrink(spill->files, TEMPCOMPRESS_BEST);
-	}
+	/* To read a byte back is worse than to write it, as we have to wait. */
+	return size < dirty_size * DIRTY_SHARE ? 0 : size < cache_size * CACHE_SHARE ? price : 3 * price;
 }
 
 /*

@@ -48,14 +48,13 @@ tempcompress_encoder_create(MemoryContext context, TempCompression method)
 }
 
 /*
- * Forget what has been learned about the data.
+ * Think again about how to encode the data.
  */
 void
 tempcompress_encoder_reset(TempCompressEncoder *encoder)
 {
 	encoder->skip = encoder->backoff = 0;
 	memset(encoder->recipes, 0, sizeof(encoder->recipes));
-	memset(encoder->policy.yields, 0, sizeof(encoder->policy.yields));
 }
 
 /*
@@ -81,15 +80,6 @@ tempcompress_encoder_meets(TempCompressEncoder *encoder, TempCompression method,
 	return method >= (level == TEMPCOMPRESS_BEST ? encoder->policy.best : encoder->policy.fast);
 }
 
-/*
- * See tempcompress_policy_wants_rewrite().
- */
-bool
-tempcompress_encoder_wants_rewrite(TempCompressEncoder *encoder, double price)
-{
-	return tempcompress_policy_wants_rewrite(&encoder->policy, price);
-}
-
 static TempCompression
 encoder_choose(TempCompressEncoder *encoder)
 {
@@ -101,6 +91,9 @@ encoder_choose(TempCompressEncoder *encoder)
 		elog(DEBUG1, "temporary file compression changed from %s to %s",
 			 tempcompress_method_name(previous),
 			 tempcompress_method_name(policy->current));
+	if (policy->current != TEMP_COMPRESSION_NONE && encoder->level == TEMPCOMPRESS_ANY)
+		tempcompress_usage_reason(encoder->price < TEMPCOMPRESS_LOW_PRICE ?
+								  TEMPCOMPRESS_REASON_DATA : TEMPCOMPRESS_REASON_SPEED);
 
 	return next;
 }

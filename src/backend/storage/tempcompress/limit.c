@@ -28,7 +28,7 @@
 #define MARGIN		(2 * COMPRESS_BLCKSZ)
 
 /* The files of one spill */
-struct TempCompressFiles
+struct TempCompressLimit
 {
 	TempCompressLevel level;	/* what the limit has come to require of them */
 	int			limit;			/* the setting at the time */
@@ -38,9 +38,9 @@ struct TempCompressFiles
 	MemoryContextCallback callback;
 };
 
-struct TempCompressFile
+struct TempCompressLimitFile
 {
-	TempCompressFiles *files;
+	TempCompressLimit *files;
 	dlist_node	node;			/* in one of its lists */
 	File		file;
 	uint64		serial;
@@ -54,16 +54,16 @@ static dlist_head candidates = DLIST_STATIC_INIT(candidates);
 static void
 limit_withdraw(void *arg)
 {
-	TempCompressFiles *files = arg;
+	TempCompressLimit *files = arg;
 
 	if (!dlist_node_is_detached(&files->node))
 		dlist_delete_thoroughly(&files->node);
 }
 
-TempCompressFiles *
-tempcompress_files_create(MemoryContext context)
+TempCompressLimit *
+tempcompress_limit_create(MemoryContext context)
 {
-	TempCompressFiles *files = MemoryContextAllocZero(context, sizeof(*files));
+	TempCompressLimit *files = MemoryContextAllocZero(context, sizeof(*files));
 
 	files->callback.func = limit_withdraw;
 	files->callback.arg = files;
@@ -80,17 +80,17 @@ tempcompress_files_create(MemoryContext context)
  * is not called once "file" has been closed: after an error, that can be long
  * before the owner's memory is freed.
  */
-TempCompressFile *
-tempcompress_file_register(TempCompressSpill *spill, File file,
+TempCompressLimitFile *
+tempcompress_limit_register(TempCompressSpill *spill, File file,
 						   TempCompressShrinker shrink, void *owner)
 {
-	TempCompressFile *entry;
+	TempCompressLimitFile *entry;
 
-	if (spill->files == NULL)
+	if (spill->limit == NULL)
 		return NULL;
 
 	entry = MemoryContextAlloc(spill->context, sizeof(*entry));
-	entry->files = spill->files;
+	entry->files = spill->limit;
 	entry->file = file;
 	entry->serial = FileGetSerial(file);
 	entry->shrink = shrink;
@@ -101,7 +101,7 @@ tempcompress_file_register(TempCompressSpill *spill, File file,
 }
 
 static void
-file_move(TempCompressFile *entry, dlist_head *list)
+file_move(TempCompressLimitFile *entry, dlist_head *list)
 {
 	dlist_delete(&entry->node);
 	dlist_push_head(list, &entry->node);
@@ -111,7 +111,7 @@ file_move(TempCompressFile *entry, dlist_head *list)
  * Announce that a file has changed, and so may have space to give.
  */
 void
-tempcompress_file_changed(TempCompressFile *entry)
+tempcompress_limit_changed(TempCompressLimitFile *entry)
 {
 	if (entry == NULL)
 		return;
@@ -122,7 +122,7 @@ tempcompress_file_changed(TempCompressFile *entry)
 }
 
 void
-tempcompress_file_unregister(TempCompressFile *entry)
+tempcompress_limit_unregister(TempCompressLimitFile *entry)
 {
 	if (entry == NULL)
 		return;
@@ -132,33 +132,34 @@ tempcompress_file_unregister(TempCompressFile *entry)
 }
 
 /*
- * Shrink one of a spill's files, or as much of it as the owner sees fit.  Returns
+ * Shrink one of a spill's files, or as much of it as its owner sees fit.  Returns
  * false if there is none left.
  */
-bool
-tempcompress_files_shrink(TempCompressFiles *files, TempCompressLevel level)
+static bool
+limit_shrink(TempCompressLimit *files)
 {
-	TempCompressFile *entry;
+	TempCompressLimitFile *entry;
 
 	if (dlist_is_empty(&files->changed))
 		return false;
 
 	/* Move it first, so that a file that we cannot read fails only once. */
-	entry = dlist_head_element(TempCompressFile, node, &files->changed);
+	entry = dlist_head_element(TempCompressLimitFile, node, &files->changed);
 	file_move(entry, &files->shrunk);
 	if (FileGetSerial(entry->file) == entry->serial)
-		file_move(entry, entry->shrink(entry->owner, level) ? &files->shrunk : &files->changed);
+		file_move(entry, entry->shrink(entry->owner, files->level) ? &files->shrunk : &files->changed);
 
 	return true;
 }
 
 static void
-limit_require(TempCompressFiles *files, TempCompressLevel level)
+limit_require(TempCompressLimit *files, TempCompressLevel level)
 {
 	if (files->level >= level && files->limit == temp_file_limit)
 		return;
 
 	elog(DEBUG1, "temporary files are short of room, reason: limit");
+	tempcompress_usage_reason(TEMPCOMPRESS_REASON_LIMIT);
 	files->level = level;
 	files->limit = temp_file_limit;
 	while (!dlist_is_empty(&files->shrunk))
@@ -181,21 +182,21 @@ limit_is_near(size_t len)
  * that is not enough.
  */
 static bool
-limit_take_from(TempCompressFiles *files, TempCompressLevel level, size_t len)
+limit_take_from(TempCompressLimit *files, TempCompressLevel level, size_t len)
 {
 	limit_require(files, level);
 
 	while (limit_is_near(len + MARGIN))
 	{
 		/*
-		 * Our caller may be in the middle of a record.  So leave a cancel to
-		 * it, unless there is no room for it to get that far.
+		 * Our caller may be in the middle of a record.  So leave an interrupt
+		 * to it, unless there is no room for it to get that far.
 		 */
-		if (QueryCancelPending && !limit_is_near(len))
+		if (TEMPCOMPRESS_INTERRUPTED() && !limit_is_near(len))
 			break;
 		CHECK_FOR_INTERRUPTS();
 
-		if (!tempcompress_files_shrink(files, files->level))
+		if (!limit_shrink(files))
 		{
 			if (files->level == TEMPCOMPRESS_BEST)
 				limit_withdraw(files);
@@ -212,7 +213,7 @@ limit_take_from(TempCompressFiles *files, TempCompressLevel level, size_t len)
  * then how hard it must try with them.
  */
 TempCompressLevel
-tempcompress_limit_make_room(TempCompressFiles *own, size_t len)
+tempcompress_limit_make_room(TempCompressLimit *own, size_t len)
 {
 	bool		done = !limit_is_near(len + MARGIN);
 
@@ -232,7 +233,7 @@ tempcompress_limit_make_room(TempCompressFiles *own, size_t len)
 		for (dlist_node *node = candidates.head.next; !done && node != &candidates.head; node = next)
 		{
 			next = node->next;
-			done = limit_take_from(dlist_container(TempCompressFiles, node, node), level, len);
+			done = limit_take_from(dlist_container(TempCompressLimit, node, node), level, len);
 		}
 	}
 

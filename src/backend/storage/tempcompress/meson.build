@@ -6,6 +6,7 @@ backend_sources += files(
   'codec.c',
   'device.c',
   'encoder.c',
+  'file.c',
   'frame.c',
   'limit.c',
   'planes.c',

@@ -33,7 +33,6 @@
 #include "storage/tempcompress_internal.h"
 #include "storage/tempcompress_planes.h"
 #include "storage/tempcompress_simd.h"
-#include "utils/memutils.h"
 
 /* With fewer rows than this, planes are too short to be of use. */
 #define MIN_ROWS		16
@@ -72,26 +71,6 @@ typedef struct TempCompressSplit
 /* The workspaces for the two parts of such a payload */
 static TempCompressScratch planes_scratch;
 static TempCompressScratch rest_scratch;
-
-/*
- * Return at least "size" bytes of a workspace.  What it held may be lost.
- */
-void *
-tempcompress_scratch(TempCompressScratch *scratch, size_t size)
-{
-	if (size > scratch->size)
-	{
-		/* Round up, to avoid growing in many small steps. */
-		void	   *larger = MemoryContextAlloc(TopMemoryContext, TYPEALIGN(4096, size));
-
-		if (scratch->data != NULL)
-			pfree(scratch->data);
-		scratch->data = larger;
-		scratch->size = TYPEALIGN(4096, size);
-	}
-
-	return scratch->data;
-}
 
 /* Get space for TempCompressRows.starts, and its padding, for "len" bytes of data. */
 static uint32 *

@@ -26,7 +26,7 @@
 #define PRICE_WINDOW	(8 * 1024 * 1024)
 
 /* A price is held for up to two to this power times as many bytes. */
-#define MAX_BACKOFF		6
+#define MAX_HOLD		6
 
 /* Measuring a codec that is not in use may cost this share of the time. */
 #define PROBE_SHARE		(1.0 / 64)
@@ -73,18 +73,18 @@ tempcompress_policy_note_write(TempCompressLoad *load, size_t bytes, double time
 	load->price = Max(load->price, load->average);
 
 	load->period_bytes += bytes;
-	if (load->period_bytes < (int64) PRICE_WINDOW << load->backoff)
+	if (load->period_bytes < (int64) PRICE_WINDOW << load->hold)
 		return;
 
 	if (load->peak < load->price / 2)
 		load->dropped = load->price;
 	else if (load->dropped > 0 && load->peak > Max(load->dropped / 2, TEMPCOMPRESS_LOW_PRICE))
 	{
-		load->backoff = Min(load->backoff + 2, MAX_BACKOFF);
+		load->hold = Min(load->hold + 2, MAX_HOLD);
 		load->dropped = 0;
 	}
-	else if (load->dropped > 0 && load->backoff > 0)
-		load->backoff--;
+	else if (load->dropped > 0 && load->hold > 0)
+		load->hold--;
 
 	load->price = load->peak;
 	load->peak = load->average;
@@ -198,15 +198,4 @@ tempcompress_policy_wants_rival(const TempCompressPolicy *policy)
 
 	return policy->fast != policy->best &&
 		(fast->age >= RIVAL_FRAMES || fast->ratio < policy->yields[policy->best].ratio);
-}
-
-/*
- * Would it be quicker to rewrite raw frames with the best codec, while they are
- * in the kernel's cache, than to let them go to disk as they are?
- */
-bool
-tempcompress_policy_wants_rewrite(const TempCompressPolicy *policy, double price)
-{
-	return policy->yields[policy->best].cost > 0 &&
-		policy_time(policy->yields, policy->best, price) + TEMPCOMPRESS_LOW_PRICE < price;
 }

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * probe.c
- *	  Asking the system about its memory, processors and disks.
+ *	  Asking the system about its memory and disks.
  *
  * Only Linux answers.  Elsewhere, "auto" goes by the time that its writes take.
  *
@@ -16,11 +16,9 @@
 #include "postgres.h"
 
 #include <fcntl.h>
-#ifdef __linux__
-#include <sched.h>
-#endif
 #include <unistd.h>
 
+#include "common/file_utils.h"
 #include "common/pg_prng.h"
 #include "storage/fd.h"
 #include "storage/tempcompress_auto.h"
@@ -140,67 +138,38 @@ memory_left_v2(const char *directory)
 }
 
 /*
- * These return the processors that a group's quota amounts to.
- */
-static int64
-processors_v1(const char *directory)
-{
-	int64		quota = read_number(directory, "cpu.cfs_quota_us", "", -1);
-	int64		period = read_number(directory, "cpu.cfs_period_us", "", 0);
-
-	return quota > 0 && period > 0 ? quota / period : UNLIMITED;
-}
-
-static int64
-processors_v2(const char *directory)
-{
-	char		value[MAXPGPATH];
-	int64		quota;
-	int64		period;
-
-	if (read_field(directory, "cpu.max", "", value) &&
-		sscanf(value, "%" SCNd64 " %" SCNd64, &quota, &period) == 2 && period > 0)
-		return quota / period;
-	return UNLIMITED;
-}
-
-/*
- * Return the bytes of memory in which the kernel could cache our files.  If we
- * cannot tell, assume that there is no end to it.  "root" is "" but for tests.
+ * Return the bytes that our files can have in the kernel's cache before it starts
+ * to write them, and set *cache_size to all that they can have.  If we cannot
+ * tell, assume that there is no end to them.  "root" is "" but for tests.
  */
 int64
-tempcompress_probe_memory(const char *root)
+tempcompress_probe_memory(const char *root, int64 *cache_size)
 {
+	char		proc[MAXPGPATH];
 	int64		v1 = cgroup_least(root, "memory", memory_left_v1);
-	int64		v2 = cgroup_least(root, "", memory_left_v2);
-	char		directory[MAXPGPATH];
-	int64		size;
+	int64		available = cgroup_least(root, "", memory_left_v2);
+	double		page_size = 4096;
+	double		threshold;
+	double		dirtyable;
 
-	snprintf(directory, sizeof(directory), "%s/proc", root);
-	size = 1024 * read_number(directory, "meminfo", "MemAvailable:", UNLIMITED);
-	size = Min(size, Min(v1, v2));
-
-	return Max(size, 0);
-}
-
-/*
- * Return the number of processors that we may use, or 1 if we cannot tell.
- */
-int
-tempcompress_probe_processors(const char *root)
-{
-	int64		v1 = cgroup_least(root, "cpu,cpuacct", processors_v1);
-	int64		v2 = cgroup_least(root, "", processors_v2);
-	int64		count = 1;
-#ifdef CPU_COUNT
-	cpu_set_t	allowed;
-
-	if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0)
-		count = CPU_COUNT(&allowed);
+#ifdef _SC_PAGESIZE
+	page_size = sysconf(_SC_PAGESIZE);
 #endif
-	count = Min(count, Min(v1, v2));
+	snprintf(proc, sizeof(proc), "%s/proc", root);
+	threshold = page_size * read_number(proc, "vmstat", "nr_dirty_background_threshold ", UNLIMITED / 65536);
+	dirtyable = page_size * (read_number(proc, "vmstat", "nr_free_pages ", 0) +
+							 read_number(proc, "vmstat", "nr_active_file ", 0) +
+							 read_number(proc, "vmstat", "nr_inactive_file ", 0));
 
-	return Max(count, 1);
+	/* A group of version 2 has the same share of its own memory. */
+	available = Min(available, 1024 * read_number(proc, "meminfo", "MemAvailable:", UNLIMITED));
+	if (dirtyable > Max(available, 0))
+		threshold *= available / dirtyable;
+
+	/* One of version 1 has no threshold, but needs memory for other files too. */
+	*cache_size = Max(Min(available, v1), 0);
+
+	return Max(Min(threshold, *cache_size / 2), 0);
 }
 
 /*
@@ -213,31 +182,32 @@ tempcompress_probe_processors(const char *root)
 double
 tempcompress_probe_disk(const char *directory)
 {
-#if defined(O_TMPFILE) && defined(HAVE_SYNC_FILE_RANGE) && (defined(USE_LZ4) || defined(USE_ZSTD))
-	char	   *data = palloc(COMPRESS_BLCKSZ);
-	int			fd = OpenTransientFile(directory, O_TMPFILE | O_WRONLY);
+	uint64	   *data = palloc_aligned(PROBE_PIECE, PG_IO_ALIGN_SIZE, 0);
+	char		path[MAXPGPATH];
+	int			fd;
 	int64		total = 0;
 	int64		least = PG_INT64_MAX;
-	bool		ok = fd >= 0;
 	pg_prng_state prng;
 
 	/* Some storage compresses. */
 	pg_prng_seed(&prng, 0);
-	for (size_t i = 0; i < COMPRESS_BLCKSZ / sizeof(uint64); i++)
-		((uint64 *) data)[i] = pg_prng_uint64(&prng);
+	for (size_t i = 0; i < PROBE_PIECE / sizeof(uint64); i++)
+		data[i] = pg_prng_uint64(&prng);
+
+	/* Unlike fsync(), direct I/O waits for neither a journal nor other files. */
+	snprintf(path, sizeof(path), "%s/%s%d.probe", directory, PG_TEMP_FILE_PREFIX, MyProcPid);
+	fd = OpenTransientFile(path, O_WRONLY | O_CREAT | PG_O_DIRECT | PG_BINARY);
+	unlink(path);
 
 	pgstat_report_wait_start(WAIT_EVENT_BUFFILE_WRITE);
-	for (int i = 0; ok && i < PROBE_MAX_PIECES && total < PROBE_MAX_TIME; i++)
+	for (int i = 0; fd >= 0 && i < PROBE_MAX_PIECES && total < PROBE_MAX_TIME; i++)
 	{
 		instr_time	start;
 		int64		time;
 
-		for (off_t offset = 0; ok && offset < PROBE_PIECE; offset += COMPRESS_BLCKSZ)
-			ok = pg_pwrite(fd, data, COMPRESS_BLCKSZ, offset) == COMPRESS_BLCKSZ;
-
-		/* Unlike fsync(), this waits for neither a journal nor other files. */
 		INSTR_TIME_SET_CURRENT(start);
-		ok = ok && sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER) == 0;
+		if (TEMPCOMPRESS_INTERRUPTED() || pg_pwrite(fd, data, PROBE_PIECE, 0) != PROBE_PIECE)
+			break;
 		time = tempcompress_time_since(start);
 
 		/* The quickest is the one that had least to wait for others. */
@@ -249,13 +219,9 @@ tempcompress_probe_disk(const char *directory)
 	if (fd >= 0)
 		CloseTransientFile(fd);
 	pfree(data);
+	if (total == 0)
+		return 0;
 
-	if (ok)
-	{
-		elog(DEBUG1, "temporary files reach the disk at %.0f MB/s", 1000.0 * PROBE_PIECE / Max(least, 1));
-		return (double) least / PROBE_PIECE;
-	}
-#endif
-
-	return 0;
+	elog(DEBUG1, "temporary files reach the disk at %.0f MB/s", 1000.0 * PROBE_PIECE / Max(least, 1));
+	return (double) least / PROBE_PIECE;
 }

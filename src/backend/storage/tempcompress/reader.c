@@ -32,10 +32,15 @@ StaticAssertDecl(TEMPCOMPRESS_LOOKAHEAD == sizeof(TempCompressHeader), "wrong lo
 /* These take 256kB, and by default cover every frame of 512MB. */
 #define MAX_MARKS	16384
 
+/* How far to read ahead, unless told.  Asking can itself wait for the disk. */
+#define USUAL_DISTANCE	(2 * 1024 * 1024)
+#define MAX_DISTANCE	(16 * 1024 * 1024)
+
 struct TempCompressReader
 {
 	TempCompressWindow window;
-	char	   *buffer;			/* of READ_SPACE bytes, or NULL */
+	char	   *buffer;			/* for the largest frame so far, or NULL */
+	size_t		buffer_size;
 	TempCompressMark ahead;		/* the frame after the one last read */
 	TempCompressHeader ahead_header;	/* its header, or zeroes */
 
@@ -44,6 +49,9 @@ struct TempCompressReader
 	TempCompressMark *marks;	/* in order; NULL if none are kept */
 	int			nmarks;
 	int64		mark_spacing;	/* least distance between them */
+
+	int64		distance;		/* to read ahead; 0 if we have not been told */
+	int64		prefetched;		/* the offset up to which we have */
 
 	const TempCompressStream *stream;
 	const TempCompressStorage *storage;
@@ -67,27 +75,23 @@ tempcompress_reader_create(MemoryContext context, const TempCompressStream *stre
 }
 
 /*
- * Have a new reader keep its frames in the process's cache, where it can have
- * many, or lose them to others.  "share" is as for a writer.  If it "seeks",
- * it also keeps marks.
+ * Announce that a new reader seeks.  It then keeps marks, and has its frames in
+ * the process's cache, where it can have many, or lose them to others.  "share"
+ * is as for a writer.
  */
 void
-tempcompress_reader_use_cache(TempCompressReader *reader, TempCompressSpill *spill,
-							  Size share, bool seeks)
+tempcompress_reader_use_cache(TempCompressReader *reader, TempCompressSpill *spill, Size share)
 {
 	reader->cache = tempcompress_cache_create(spill, &reader->window, share);
-	if (seeks)
-	{
-		reader->marks = MemoryContextAllocZero(spill->context, sizeof(TempCompressMark));
-		reader->nmarks = 1;
-	}
+	reader->marks = MemoryContextAllocZero(spill->context, sizeof(TempCompressMark));
+	reader->nmarks = 1;
 }
 
 /*
  * Note the place of a frame, if it is far enough past the last mark.
  */
-static void
-reader_add_mark(TempCompressReader *reader, TempCompressMark mark)
+void
+tempcompress_reader_mark(TempCompressReader *reader, TempCompressMark mark)
 {
 	if (reader->marks == NULL ||
 		mark.pos <= reader->marks[reader->nmarks - 1].pos + reader->mark_spacing)
@@ -128,6 +132,15 @@ reader_count_marks(TempCompressReader *reader, int64 pos)
 	return low;
 }
 
+void
+tempcompress_report_damage(const char *path, int64 offset, const char *problem)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("invalid data in temporary file \"%s\" near offset %" PRId64, path, offset),
+			errdetail_internal("%s", problem));
+}
+
 pg_noreturn static void
 reader_report_damage(TempCompressReader *reader, int64 offset, const char *problem)
 {
@@ -135,11 +148,7 @@ reader_report_damage(TempCompressReader *reader, int64 offset, const char *probl
 
 	offset = tempcompress_stream_map(reader->stream, offset);
 	path = reader->storage->locate(reader->owner, &offset);
-	ereport(ERROR,
-			errcode(ERRCODE_DATA_CORRUPTED),
-			errmsg("invalid data in temporary file \"%s\" near offset %" PRId64,
-				   path, offset),
-			errdetail_internal("%s", problem));
+	tempcompress_report_damage(path, offset, problem);
 }
 
 static void
@@ -183,12 +192,41 @@ reader_find(TempCompressReader *reader, int64 pos, TempCompressMark *mark)
 		if (!tempcompress_frame_fits(header, *mark, end))
 			reader_report_damage(reader, mark->offset, "The frame's length is invalid.");
 
-		reader_add_mark(reader, *mark);
+		tempcompress_reader_mark(reader, *mark);
 		if (pos < mark->pos + header.data_len)
 			return header;
 		mark->pos += header.data_len;
 		mark->offset += header.stored_len;
 	}
+}
+
+/*
+ * Have the kernel fetch what follows an offset, while there is still half of the
+ * last piece to work on.  For a few frames, it does as well by itself.
+ */
+static void
+reader_prefetch(TempCompressReader *reader, int64 offset)
+{
+	int64		distance = reader->distance > 0 ? reader->distance : USUAL_DISTANCE;
+	int64		from = Max(offset, reader->prefetched);
+	int64		to = Min(from + distance, reader->stream->end.offset);
+
+	if (reader->storage->prefetch != NULL && from <= offset + distance / 2 && from < to &&
+		Min(distance, reader->stream->end.offset) > 2 * COMPRESS_BLCKSZ)
+	{
+		reader->storage->prefetch(reader->owner, tempcompress_stream_map(reader->stream, from), to - from);
+		reader->prefetched = to;
+	}
+}
+
+/*
+ * Say how far to read ahead, and begin with that now.
+ */
+void
+tempcompress_reader_prefetch(TempCompressReader *reader, int64 distance)
+{
+	reader->distance = Min(distance, MAX_DISTANCE);
+	reader_prefetch(reader, 0);
 }
 
 /*
@@ -203,7 +241,8 @@ reader_load(TempCompressReader *reader, int64 pos)
 	TempCompressMark mark;
 	TempCompressMark next;
 	size_t		lookahead;
-	char	   *buffer = reader->buffer;
+	size_t		size;
+	char	   *buffer;
 	char	   *frame;
 	const char *problem;
 	instr_time	start;
@@ -220,10 +259,23 @@ reader_load(TempCompressReader *reader, int64 pos)
 	if (reader->stream->gap > 0 && next.offset == reader->stream->settled.offset)
 		lookahead = 0;
 
+	/* What is read a second time may have left the kernel's cache. */
+	if (mark.offset == 0 && reader->ahead.offset > USUAL_DISTANCE)
+		reader->prefetched = 0;
+	reader_prefetch(reader, mark.offset);
+
+	size = TEMPCOMPRESS_RAW_HEADER + TYPEALIGN(BLCKSZ / 8, header.data_len) + sizeof(header);
+	if (reader->cache == NULL && size > reader->buffer_size)
+	{
+		buffer = MemoryContextAlloc(GetMemoryChunkContext(reader), size);
+		if (reader->buffer != NULL)
+			pfree(reader->buffer);
+		reader->buffer = buffer;
+		reader->buffer_size = size;
+	}
+	buffer = reader->buffer;
 	if (reader->cache != NULL)
 		buffer = tempcompress_cache_alloc(reader->cache, mark.pos, header.data_len);
-	if (buffer == NULL)
-		buffer = reader->buffer = MemoryContextAlloc(GetMemoryChunkContext(reader), READ_SPACE);
 
 	/* A raw frame is read straight into place. */
 	frame = header.method == TEMP_COMPRESSION_NONE ? buffer : space;
@@ -285,6 +337,23 @@ tempcompress_read(TempCompressReader *reader, int64 pos, void *ptr, size_t size)
 }
 
 /*
+ * Like tempcompress_read() for the rest of a frame, but without copying it.  The
+ * reader must not use the cache, and *data is good until it is next used.
+ */
+size_t
+tempcompress_read_frame(TempCompressReader *reader, int64 pos, const char **data)
+{
+	Assert(reader->cache == NULL);
+
+	if (pos >= reader->stream->end.pos)
+		return 0;
+	reader_load(reader, pos);
+	*data = reader->window.data;
+
+	return reader->window.len;
+}
+
+/*
  * Return the end of the frame last read, as a hint for another reader.
  */
 TempCompressMark
@@ -327,6 +396,7 @@ void
 tempcompress_reader_forget(TempCompressReader *reader, int64 pos)
 {
 	reader->nmarks = reader_count_marks(reader, pos);
+	reader->prefetched = 0;
 	reader->ahead_header.stored_len = 0;
 	if (reader->ahead.pos > pos)
 		memset(&reader->ahead, 0, sizeof(TempCompressMark));

@@ -60,6 +60,7 @@ struct TempCompressSpace
 	int64		deferred;		/* if so, excess that awaits a file's growth */
 	int64		unlooked;		/* bytes since we asked for the free space */
 	bool		was_short;		/* have we logged a lack of it? */
+	int64		size;			/* all that it has been charged for */
 	TempCompressAccount *account;	/* while a frame is being made, or NULL */
 
 	double		last_ratio;		/* stored size / raw size, at the last trial */
@@ -287,6 +288,7 @@ tempcompress_space_require(TempCompressSpace *space, const char *path, size_t le
 	int64		stored;
 	int64		room;
 	double		distance;
+	bool		is_full;
 	bool		may_be_raw;
 
 	/* What we cannot count must have no excess. */
@@ -303,13 +305,16 @@ tempcompress_space_require(TempCompressSpace *space, const char *path, size_t le
 	}
 	room = tempcompress_count(&disk->room);
 	stored = tempcompress_count(&disk->stored) + len;
-	may_be_raw = stored <= room * RAW_SHARE;
+	is_full = tempcompress_count(&disk->excess) + (int64) len > room * EXCESS_SHARE;
+	may_be_raw = !is_full && stored <= room * RAW_SHARE;
 
 	if (!may_be_raw && !space->was_short)
 		elog(DEBUG1, "temporary files are short of room, reason: disk");
+	if (!may_be_raw)
+		tempcompress_usage_reason(TEMPCOMPRESS_REASON_ROOM);
 	space->was_short |= !may_be_raw;
 
-	if (tempcompress_count(&disk->excess) + (int64) len > room * EXCESS_SHARE)
+	if (is_full)
 		return TEMPCOMPRESS_BEST;
 
 	distance = may_be_raw ? Min(room * TRIAL_SHARE, MAX_TRIAL_BYTES) : 0;
@@ -357,10 +362,13 @@ tempcompress_space_note_frame(TempCompressSpace *space, TempCompressLevel level,
 
 /*
  * Return the disk that tempcompress_space_require() has just looked at, or NULL.
+ * Set *size to what the spill has stored.
  */
 TempCompressDisk *
-tempcompress_space_disk(TempCompressSpace *space)
+tempcompress_space_disk(TempCompressSpace *space, int64 *size)
 {
+	*size = space->size;
+
 	return space->account ? account_disk(space->account) : NULL;
 }
 
@@ -384,6 +392,7 @@ tempcompress_space_grow(TempCompressSpill *spill, const char *path, int64 bytes)
 	excess = Min(space->deferred, bytes);
 	space->deferred -= excess;
 	account_add(account, bytes, excess);
+	space->size += bytes;
 
 	return true;
 }

@@ -54,6 +54,7 @@ tempcompress_spill_create(MemoryContext parent, TempCompression method)
 
 	spill->context = context;
 	spill->method = method;
+	spill->frame_size = COMPRESS_BLCKSZ;
 	spill->encoder = tempcompress_encoder_create(context, method);
 	spill->callback.func = spill_cleanup;
 	spill->callback.arg = spill;
@@ -62,8 +63,7 @@ tempcompress_spill_create(MemoryContext parent, TempCompression method)
 	if (method == TEMP_COMPRESSION_AUTO)
 	{
 		spill->space = tempcompress_space_create(context);
-		spill->files = tempcompress_files_create(context);
-		spill->device = tempcompress_device_create(context);
+		spill->limit = tempcompress_limit_create(context);
 	}
 
 	return spill;
@@ -86,6 +86,26 @@ tempcompress_spill_allow_memory(TempCompressSpill *spill, Size size)
 {
 	memory_room += (int64) size - spill->allowance;
 	spill->allowance = size;
+}
+
+/*
+ * Announce that a spill's streams will be written one at a time, and then be read
+ * up to "nreaders" at a time, in so much memory.  Each reader needs a frame.
+ */
+void
+tempcompress_spill_plan_merge(TempCompressSpill *spill, int nreaders, int64 memory)
+{
+	int64		lacking = nreaders * (int64) COMPRESS_BLCKSZ - memory;
+
+	tempcompress_spill_allow_memory(spill, Min(memory / 8, COMPRESS_BLCKSZ));
+	if (lacking > 0 && !tempcompress_memory_is_scarce())
+		tempcompress_memory_borrow(spill, lacking);
+	else
+	{
+		/* Frames of one block are too slow, and few merges have all readers. */
+		while (spill->frame_size > BLCKSZ && nreaders * (int64) spill->frame_size > memory * 3 / 2)
+			spill->frame_size /= 2;
+	}
 }
 
 /*

@@ -136,8 +136,9 @@ tempcompress_take_back(TempCompressSpill *spill, TempCompressStream *stream,
 			 */
 			if (!takeback_frame(spill, stream, storage, owner, goal))
 				break;
-			if (stream->settled.offset < stream->end.offset &&
-				INTERRUPTS_PENDING_CONDITION() && INTERRUPTS_CAN_BE_PROCESSED())
+			if (reader != NULL)
+				tempcompress_reader_mark(reader, stream->settled);
+			if (stream->settled.offset < stream->end.offset && TEMPCOMPRESS_INTERRUPTED())
 				return false;
 		}
 		stream->end.offset = stream->settled.offset;

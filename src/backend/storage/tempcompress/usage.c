@@ -16,8 +16,8 @@
 #include "storage/bufmgr.h"
 #include "storage/tempcompress_internal.h"
 
-StaticAssertDecl(lengthof(((TempCompressUsage *) NULL)->methods) == NUM_TEMP_METHODS,
-				 "TempCompressUsage must have counts for each method");
+StaticAssertDecl(lengthof(((TempCompressTotals *) NULL)->frames) == NUM_TEMP_METHODS, "wrong methods");
+StaticAssertDecl(lengthof(((TempCompressTotals *) NULL)->reasons) == NUM_TEMPCOMPRESS_REASONS, "wrong reasons");
 
 TempCompressUsage pgTempCompressUsage;
 
@@ -85,34 +85,72 @@ tempcompress_usage_report(TempCompressUsage *usage)
 	memset(usage, 0, sizeof(*usage));
 }
 
-/* dst += add - sub */
+/*
+ * Say why a frame is, or is not, being compressed.
+ */
 void
-tempcompress_usage_accum_diff(TempCompressUsage *dst, const TempCompressUsage *add,
-							  const TempCompressUsage *sub)
+tempcompress_usage_reason(TempCompressReason reason)
 {
-	dst->changes += add->changes - sub->changes;
-	dst->withheld += add->withheld - sub->withheld;
-	for (int i = 0; i < NUM_TEMP_METHODS; i++)
-	{
-		TempCompressCounts *d = &dst->methods[i];
-		const TempCompressCounts *a = &add->methods[i];
-		const TempCompressCounts *s = &sub->methods[i];
+	TempCompressUsage usage = {0};
 
-		d->frames_written += a->frames_written - s->frames_written;
-		d->raw_bytes += a->raw_bytes - s->raw_bytes;
-		d->stored_bytes += a->stored_bytes - s->stored_bytes;
-		d->taken_back_bytes += a->taken_back_bytes - s->taken_back_bytes;
-		d->frames_read += a->frames_read - s->frames_read;
-		INSTR_TIME_ACCUM_DIFF(d->encode_time, a->encode_time, s->encode_time);
-		INSTR_TIME_ACCUM_DIFF(d->decode_time, a->decode_time, s->decode_time);
-	}
+	usage.reasons[reason]++;
+	tempcompress_usage_report(&usage);
 }
 
 /* dst += add */
 void
 tempcompress_usage_add(TempCompressUsage *dst, const TempCompressUsage *add)
 {
-	static const TempCompressUsage nothing = {0};
+	dst->changes += add->changes;
+	for (int i = 0; i < NUM_TEMP_METHODS; i++)
+	{
+		dst->methods[i].frames_written += add->methods[i].frames_written;
+		dst->methods[i].raw_bytes += add->methods[i].raw_bytes;
+		dst->methods[i].stored_bytes += add->methods[i].stored_bytes;
+		dst->methods[i].taken_back_bytes += add->methods[i].taken_back_bytes;
+		dst->methods[i].frames_read += add->methods[i].frames_read;
+		INSTR_TIME_ADD(dst->methods[i].encode_time, add->methods[i].encode_time);
+		INSTR_TIME_ADD(dst->methods[i].decode_time, add->methods[i].decode_time);
+	}
+	for (int i = 0; i < NUM_TEMPCOMPRESS_REASONS; i++)
+		dst->reasons[i] += add->reasons[i];
+}
 
-	tempcompress_usage_accum_diff(dst, add, &nothing);
+/* Likewise, summing over the methods */
+void
+tempcompress_totals_add(TempCompressTotals *dst, const TempCompressUsage *add)
+{
+	dst->changes += add->changes;
+	for (int i = 0; i < NUM_TEMP_METHODS; i++)
+	{
+		dst->frames[i] += add->methods[i].frames_written;
+		dst->raw_bytes += add->methods[i].raw_bytes;
+		dst->stored_bytes += add->methods[i].stored_bytes;
+		dst->taken_back_bytes += add->methods[i].taken_back_bytes;
+		INSTR_TIME_ADD(dst->encode_time, add->methods[i].encode_time);
+		INSTR_TIME_ADD(dst->decode_time, add->methods[i].decode_time);
+	}
+	for (int i = 0; i < NUM_TEMPCOMPRESS_REASONS; i++)
+		dst->reasons[i] += add->reasons[i];
+}
+
+/* dst += add - sub */
+void
+tempcompress_usage_accum_diff(TempCompressUsage *dst, const TempCompressUsage *add,
+							  const TempCompressUsage *sub)
+{
+	tempcompress_usage_add(dst, add);
+	dst->changes -= sub->changes;
+	for (int i = 0; i < NUM_TEMP_METHODS; i++)
+	{
+		dst->methods[i].frames_written -= sub->methods[i].frames_written;
+		dst->methods[i].raw_bytes -= sub->methods[i].raw_bytes;
+		dst->methods[i].stored_bytes -= sub->methods[i].stored_bytes;
+		dst->methods[i].taken_back_bytes -= sub->methods[i].taken_back_bytes;
+		dst->methods[i].frames_read -= sub->methods[i].frames_read;
+		INSTR_TIME_SUBTRACT(dst->methods[i].encode_time, sub->methods[i].encode_time);
+		INSTR_TIME_SUBTRACT(dst->methods[i].decode_time, sub->methods[i].decode_time);
+	}
+	for (int i = 0; i < NUM_TEMPCOMPRESS_REASONS; i++)
+		dst->reasons[i] -= sub->reasons[i];
 }

@@ -52,10 +52,10 @@ struct TempCompressWriter
 };
 
 /*
- * Create a writer, which keeps *stream and *cursor up to date.  "share" is the
- * memory that the owner would have needed without compression.
+ * Create cursor->writer, which keeps *stream and *cursor up to date.  "share" is
+ * the memory that the owner would have needed without compression.
  */
-TempCompressWriter *
+void
 tempcompress_writer_create(TempCompressSpill *spill, TempCompressStream *stream,
 						   TempCompressCursor *cursor, const TempCompressStorage *storage,
 						   void *owner, Size share)
@@ -76,8 +76,6 @@ tempcompress_writer_create(TempCompressSpill *spill, TempCompressStream *stream,
 	writer->stream = stream;
 	writer->storage = storage;
 	writer->owner = owner;
-
-	return writer;
 }
 
 /*
@@ -91,7 +89,7 @@ writer_grow(TempCompressWriter *writer, size_t *size, size_t least, int64 reserv
 	int64		share = first ? writer->share : 0;
 	int64		unused = Max(writer->share - (int64) (writer->tail_size + writer->gather_size), 0);
 	int64		most = *size + unused + Max(tempcompress_memory_room() - reserve, 0);
-	size_t		larger = COMPRESS_BLCKSZ;
+	size_t		larger = size == &writer->tail_size ? writer->spill->frame_size : COMPRESS_BLCKSZ;
 
 	while (larger >= BLCKSZ && (int64) larger > most)
 		larger /= 2;
@@ -194,16 +192,16 @@ writer_advise(TempCompressWriter *writer, size_t len, TempCompressLevel level)
 	const char *path;
 	TempCompressLevel for_disk;
 	TempCompressDisk *disk;
+	int64		size;
 
-	tempcompress_device_rewrite(spill);
 	path = writer->storage->locate(writer->owner, &offset);
 	for_disk = tempcompress_space_require(spill->space, path, len);
 	level = Max(level, for_disk);
 
 	/* If room is short, the price is of no interest, and a probe takes room. */
-	if (level < TEMPCOMPRESS_BEST && (disk = tempcompress_space_disk(spill->space)) != NULL)
+	if (level < TEMPCOMPRESS_BEST && (disk = tempcompress_space_disk(spill->space, &size)) != NULL)
 	{
-		double		expected = tempcompress_device_expect(spill->device, disk, path, len);
+		double		expected = tempcompress_device_expect(disk, path, size);
 
 		price = Max(price, expected);
 	}
@@ -234,10 +232,11 @@ writer_store(TempCompressWriter *writer, const char *data, size_t len, bool more
 	writer->failed = true;
 
 	tempcompress_spill_check_access(writer->spill);
-	writer->unwritten.withheld += writer->spill->method == TEMP_COMPRESSION_NONE;
+	if (writer->spill->method == TEMP_COMPRESSION_NONE)
+		tempcompress_usage_reason(TEMPCOMPRESS_REASON_WITHHELD);
 
 	if (!writer->storage->unlimited)
-		level = tempcompress_limit_make_room(writer->spill->files, len);
+		level = tempcompress_limit_make_room(writer->spill->limit, len);
 	if (writer->spill->method == TEMP_COMPRESSION_AUTO)
 		level = writer_advise(writer, len, level);
 
@@ -515,12 +514,13 @@ writer_pause(TempCompressWriter *writer)
 
 /*
  * Announce that the writers that a spill has used so far will now be idle.  If
- * their buffers are worth having for others, they are flushed.
+ * that is "for_long", or their buffers are worth having for others, they give
+ * them up.
  */
 void
-tempcompress_writers_pause(TempCompressSpill *spill)
+tempcompress_writers_pause(TempCompressSpill *spill, bool for_long)
 {
-	if (spill->borrowed <= IDLE_BUFFERS && !tempcompress_memory_is_scarce())
+	if (!for_long && spill->borrowed <= IDLE_BUFFERS && !tempcompress_memory_is_scarce())
 		return;
 
 	while (!dlist_is_empty(&spill->writers))

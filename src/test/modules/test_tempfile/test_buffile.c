@@ -18,7 +18,7 @@
 #include "access/xact.h"
 #include "fmgr.h"
 #include "miscadmin.h"
-#include "storage/buffile.h"
+#include "storage/buffile_compress.h"
 #include "test_tempfile.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
@@ -52,7 +52,7 @@ create_file(void)
 	TempCompressSpill *spill = create_spill();
 
 	BufFileCompress(file, spill, BLCKSZ);
-	tempcompress_reader_use_cache(BufFileGetReader(file), spill, BLCKSZ, true);
+	tempcompress_reader_use_cache(BufFileGetCompressed(file)->reader, spill, BLCKSZ);
 
 	return file;
 }
@@ -95,7 +95,7 @@ model_truncate(BufFileModel *model)
 
 	model->size -= Min((int64) len, model->size);
 	model->pos = Min(model->pos, model->size);
-	BufFileTruncateFileSet(model->file, 0, model->size);
+	BufFileCutStream(model->file, model->size);
 }
 
 static void
@@ -224,7 +224,7 @@ test_buffile_shared(PG_FUNCTION_ARGS)
 
 	model->file = BufFileCreateFileSet(fileset, "test");
 	BufFileCompress(model->file, spill, BLCKSZ);
-	tempcompress_reader_use_cache(BufFileGetReader(model->file), spill, BLCKSZ, true);
+	tempcompress_reader_use_cache(BufFileGetCompressed(model->file)->reader, spill, BLCKSZ);
 	model->frame_size = PG_GETARG_INT32(2);
 	model->shared = true;
 	model_run(model, Max(size - 10, 0));
@@ -240,7 +240,7 @@ test_buffile_shared(PG_FUNCTION_ARGS)
 
 	model->file = BufFileOpenFileSet(fileset, "test", O_RDONLY, false);
 	BufFileSetStream(model->file, stream);
-	tempcompress_reader_use_cache(BufFileGetReader(model->file), spill, BLCKSZ, true);
+	tempcompress_reader_use_cache(BufFileGetCompressed(model->file)->reader, spill, BLCKSZ);
 	model->pos = 0;
 	model_run(model, size);
 	stored = BufFileSize(model->file);

@@ -19,7 +19,7 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "port/atomics.h"
-#include "storage/buffile.h"
+#include "storage/buffile_compress.h"
 #include "storage/dsm.h"
 #include "storage/fd.h"
 #include "storage/tempcompress_internal.h"

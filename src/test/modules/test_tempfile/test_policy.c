@@ -83,17 +83,9 @@ PG_FUNCTION_INFO_V1(probe_memory);
 Datum
 probe_memory(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(tempcompress_probe_memory(text_to_cstring(PG_GETARG_TEXT_PP(0))));
-}
+	int64		cache_size;
 
-/*
- * probe_processors(root text) returns int4
- */
-PG_FUNCTION_INFO_V1(probe_processors);
-Datum
-probe_processors(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_INT32(tempcompress_probe_processors(text_to_cstring(PG_GETARG_TEXT_PP(0))));
+	PG_RETURN_INT64(tempcompress_probe_memory(text_to_cstring(PG_GETARG_TEXT_PP(0)), &cache_size));
 }
 
 /*

@@ -23,7 +23,6 @@
 typedef struct MemoryStream
 {
 	TempCompressStream stream;
-	TempCompressWriter *writer;
 	TempCompressCursor cursor;
 	StringInfoData stored;
 	int64		nreads;
@@ -74,8 +73,7 @@ create_stream(TempCompressSpill *spill)
 	MemoryStream *ms = palloc0_object(MemoryStream);
 
 	initStringInfo(&ms->stored);
-	ms->writer = tempcompress_writer_create(spill, &ms->stream, &ms->cursor,
-											&memory_storage, ms, BLCKSZ);
+	tempcompress_writer_create(spill, &ms->stream, &ms->cursor, &memory_storage, ms, BLCKSZ);
 
 	return ms;
 }
@@ -85,9 +83,9 @@ create_reader(TempCompressSpill *spill, MemoryStream *ms)
 {
 	TempCompressReader *reader;
 
-	tempcompress_writer_flush(ms->writer);
+	tempcompress_writer_flush(ms->cursor.writer);
 	reader = tempcompress_reader_create(spill->context, &ms->stream, &memory_storage, ms);
-	tempcompress_reader_use_cache(reader, spill, BLCKSZ, true);
+	tempcompress_reader_use_cache(reader, spill, BLCKSZ);
 
 	return reader;
 }
@@ -175,7 +173,7 @@ test_marks(PG_FUNCTION_ARGS)
 	pg_prng_seed(&prng, PG_GETARG_INT64(0));
 
 	for (frame[0] = 0; frame[0] < nframes; frame[0]++)
-		tempcompress_write_frame(ms->writer, frame, sizeof(frame));
+		tempcompress_write_frame(ms->cursor.writer, frame, sizeof(frame));
 	reader = create_reader(spill, ms);
 
 	/* Finding the last frame takes us past all the others. */

@@ -345,7 +345,7 @@ test_worker_tapes(PG_FUNCTION_ARGS)
 			random_data(&prng, model->data + model->size, len);
 			LogicalTapeWrite(model->tape, model->data + model->size, len);
 			LogicalTapeWrite(other, model->data, 1);
-			LogicalTapeSetPause(set);
+			tempcompress_writers_pause(LogicalTapeSetGetSpill(set), false);
 			model->size += len;
 		}
 

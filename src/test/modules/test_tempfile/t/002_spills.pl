@@ -555,8 +555,8 @@ sub test_many_partitions
 
 		cmp_ok($memory, '>', $plain_memory,
 			"$method: EXPLAIN's memory usage");
-		ok( $node->log_contains(
-				qr/temporary file: .*, size $size\b/, $log_start),
+		ok( ( grep { $size == int(($_ + $block - 1) / $block) * $block }
+				  slurp_file($node->logfile, $log_start) =~ /temporary file: .*, size (\d+)/g),
 			"$method: EXPLAIN's disk usage");
 	}
 	return;

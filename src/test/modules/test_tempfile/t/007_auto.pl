@@ -294,6 +294,26 @@ sub test_noise
 	return;
 }
 
+# The peak that EXPLAIN shows is the limit that a statement needs.
+sub test_peak
+{
+	my ($name, $sql) = @_;
+
+	$sql = "SET max_parallel_workers = 0; SET work_mem = '128kB'; $sql";
+	foreach my $method ('none', all_methods())
+	{
+		my ($peak) = attempt($method, $sql =~ s/SELECT/EXPLAIN ANALYZE SELECT/r) =~ /^Peak Temp Space: (\d+) kB/m;
+
+		unlike(attempt($method, "SET temp_file_limit = $peak; $sql"), qr/^failed/, "$name, $method: peak is enough");
+
+		# The limit forgets shared files, and "auto" can make do with less.
+		like(attempt($method, sprintf('SET temp_file_limit = %d; %s', 0.9 * $peak, $sql)),
+			qr/exceeds/, "$name, $method: less is not")
+		  unless $method eq 'auto' || $name =~ /parallel hash/;
+	}
+	return;
+}
+
 my ($cases, $limited, $filled) = (0, 0, 0);
 
 srand(1);
@@ -316,6 +336,8 @@ test_messages("SET temp_file_limit = '4MB'", 'limit');
 # A merge frees its input a frame at a time, so needs a few frames to spare.
 generate_table(2 * $megabyte * max(1, $block / 8192), 'hex', 'hex');
 test_fits($_, $paths{$_}, $directory) foreach sort keys %paths;
+
+test_peak($_, $paths{$_}) foreach grep { !/index/ } sort keys %paths;
 
 generate_table(2 * $megabyte, 'random', 'random');
 test_noise($_, $paths{$_}) foreach sort keys %paths;

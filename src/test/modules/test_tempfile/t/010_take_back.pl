@@ -166,6 +166,22 @@ sub test_other_method
 	return;
 }
 
+# A file is said to be as large as it has been.
+sub test_figures
+{
+	my (undef, $plan, $log) = $node->psql(
+		'postgres', "SET temp_file_compression = auto; SET work_mem = '1MB';
+		SET temp_file_limit = '2300kB'; SET client_min_messages = log;
+		EXPLAIN ANALYZE (TABLE visits ORDER BY k) UNION ALL (TABLE visits ORDER BY id DESC)");
+	my @shown = $plan =~ /Disk: (\d+)kB/g;
+	my @logged = $log =~ /, size (\d+)/g;
+
+	like($plan, qr/Reasons: .*temp_file_limit\n.*Taken Back/, 'EXPLAIN says why');
+	cmp_ok($shown[0], '>', 1500, 'a sort that has given way shows its size');
+	cmp_ok($logged[0], '>', 1500 * 1024, 'and is logged with it');
+	return;
+}
+
 # The best codec is for when the fast one is not enough.
 sub test_codecs
 {
@@ -231,6 +247,7 @@ test_other_file($_) foreach sort keys %cursors;
 test_other_method($_) foreach 'none', compression_methods();
 test_codecs() if compression_methods() > 1;
 test_holdoff();
+test_figures();
 foreach my $name (sort keys %cursors)
 {
 	test_damage($name, $_) foreach 0, 100_000;

@@ -12,16 +12,17 @@ use lib $FindBin::RealBin;
 use Fcntl;
 use File::Basename qw(dirname);
 use File::Path qw(make_path);
+use POSIX ();
 use PostgreSQL::Test::Utils;
 use TempFileTest;
 use Test::More;
 
 my $node = start_node('', raw_frames_suffice => 1);
 
-# Call a probe on a system that has these files.
-sub probe_with
+# Return the threshold for writing on a system that has these files.
+sub memory_with
 {
-	my ($probe, %files) = @_;
+	my (%files) = @_;
 	my $root = PostgreSQL::Test::Utils::tempdir;
 
 	foreach my $name (keys %files)
@@ -29,17 +30,19 @@ sub probe_with
 		make_path(dirname("$root/$name"));
 		append_to_file("$root/$name", $files{$name});
 	}
-	return $node->safe_psql('postgres', "SELECT probe_$probe('$root')");
-}
-
-sub memory_with
-{
-	return probe_with('memory', @_);
+	return $node->safe_psql('postgres', "SELECT probe_memory('$root')");
 }
 
 my $groups = 'sys/fs/cgroup';
 my $unit = "$groups/system.slice/pg.service";
-my %machine = ('proc/meminfo' => "MemTotal: 900 kB\nMemAvailable:    500 kB\n");
+
+# The kernel starts to write at a tenth of its 1000 pages.
+my $page = $^O eq 'MSWin32' ? 4096 : POSIX::sysconf(POSIX::_SC_PAGESIZE());
+my $vmstat = "nr_free_pages 600\nnr_inactive_file 300\nnr_active_file 100\n"
+  . "nr_dirty_threshold 200\nnr_dirty_background_threshold 100\n";
+my %machine = (
+	'proc/vmstat' => $vmstat,
+	'proc/meminfo' => "MemTotal: 900000 kB\nMemAvailable:    500000 kB\n");
 my %in_unit = (
 	%machine,
 	'proc/self/cgroup' => "1:name=systemd:/\n0::/system.slice/pg.service\n",
@@ -47,24 +50,27 @@ my %in_unit = (
 	"$unit/memory.stat" =>
 	  "anon 9000\nfile 41000\ninactive_file 30000\nactive_file 5000\n");
 
-cmp_ok(memory_with(), '>', 2**50, 'nothing is known');
-is(memory_with(%machine), 512000, 'no control groups');
+cmp_ok(memory_with(), '>', 2**45, 'nothing is known');
+is(memory_with(%machine), 100 * $page, 'no control groups');
+is(memory_with(%machine, 'proc/vmstat' => $vmstat =~ s/threshold 100/threshold 3/r),
+	3 * $page, 'a low vm.dirty_background_bytes');
+is(memory_with('proc/vmstat' => $vmstat), 100 * $page, 'no meminfo');
 is( memory_with(
 		%in_unit,
 		"$unit/memory.max" => "max\n",
 		"$unit/memory.high" => "max\n"),
-	512000,
+	100 * $page,
 	'a group without limits');
 is(memory_with(%in_unit, "$unit/memory.max" => "100000\n"),
-	85000, 'cached files do not count against the limit');
+	8500, 'cached files do not count against the limit');
 is( memory_with(
 		%in_unit,
 		"$unit/memory.max" => "100000\n",
 		"$unit/memory.high" => "80000\n"),
-	65000,
+	6500,
 	'memory.high');
-is(memory_with(%in_unit, "$unit/memory.max" => "9000000\n"),
-	512000, 'a limit that the machine cannot fill');
+is(memory_with(%in_unit, "$unit/memory.max" => "900000000\n"),
+	100 * $page, 'a limit that the machine cannot fill');
 is(memory_with(%in_unit, "$unit/memory.high" => "10000\n"),
 	0, 'a group that is over its limit');
 is( memory_with(
@@ -72,13 +78,13 @@ is( memory_with(
 		"$unit/memory.max" => "100000\n",
 		"$groups/system.slice/memory.max" => "200000\n",
 		"$groups/system.slice/memory.current" => "170000\n"),
-	30000,
+	3000,
 	'an ancestor that others have filled');
 is( memory_with(
 		%machine,
 		'proc/self/cgroup' => "0::/\n",
 		"$groups/memory.max" => "100000\n"),
-	100000,
+	10000,
 	'a container');
 
 my %version_1 = (
@@ -97,37 +103,21 @@ sub stat_v1
 }
 
 is( memory_with(%version_1, stat_v1("$groups/memory", '9223372036854771712')),
-	512000,
+	100 * $page,
 	'version 1 without a limit');
 is(memory_with(%version_1, stat_v1("$groups/memory/docker/1f", 70000)),
-	55000, 'version 1, seen from the host');
+	27500, 'version 1, seen from the host');
 is(memory_with(%version_1, stat_v1("$groups/memory", 100000)),
-	85000, 'version 1, with the group mounted at the top');
-
-my $processors = probe_with('processors');
-
-cmp_ok($processors, '>=', 1, 'there is a processor');
-is(probe_with('processors', %in_unit, "$unit/cpu.max" => "max 100000\n"),
-	$processors, 'no quota');
-is(probe_with('processors', %in_unit, "$unit/cpu.max" => "50000 100000\n"),
-	1, 'a quota of half a processor');
-is( probe_with(
-		'processors', %version_1,
-		"$groups/cpu,cpuacct/cpu.cfs_quota_us" => "100000\n",
-		"$groups/cpu,cpuacct/cpu.cfs_period_us" => "100000\n"),
-	1,
-	'a quota in version 1');
+	42500, 'version 1, with the group mounted at the top');
 
 my $directory = PostgreSQL::Test::Utils::tempdir;
 
 SKIP:
 {
-	# Fcntl may lack O_TMPFILE, so spell it out.
-	skip 'the probe needs a codec, and unnamed files', 2
-	  unless compression_methods()
-	  && $^O eq 'linux'
-	  && sysopen(my $file, $directory,
-		0x400000 | Fcntl::O_DIRECTORY() | O_WRONLY);
+	skip 'the probe needs direct I/O', 2
+	  unless $^O eq 'linux'
+	  && sysopen(my $file, "$directory.direct", Fcntl::O_DIRECT() | O_WRONLY | O_CREAT);
+	unlink("$directory.direct") or die "could not unlink $directory.direct: $!";
 
 	cmp_ok($node->safe_psql('postgres', "SELECT probe_disk('$directory')"),
 		'>', 0, 'a disk can be probed');

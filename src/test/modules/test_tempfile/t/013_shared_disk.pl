@@ -271,6 +271,14 @@ sub test_random
 
 test_bystanders($_) foreach sort keys %ways;
 nothing_is_charged('bystanders');
+{
+	my $filler = leave_free($directory, 8 * 1024**2);
+
+	like(
+		with_method($node, 'auto', 'EXPLAIN ANALYZE SELECT * FROM ' . sprintf($sort, rows('words', 20000))),
+		qr/Temp Compression Reasons: .*disk room/,
+		'EXPLAIN says why');
+}
 test_table();
 test_savepoint();
 test_random($_) foreach 1 .. (large_tests() ? 10 : 2);
