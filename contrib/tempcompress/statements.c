@@ -17,7 +17,6 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
-#include "access/xact.h"
 #include "executor/executor.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -51,7 +50,11 @@ typedef struct TempCompressStatements
 
 static PgStat_Kind kind;
 static ExecutorRun_hook_type prev_run = NULL;
+static ExecutorFinish_hook_type prev_finish = NULL;
 static ProcessUtility_hook_type prev_utility = NULL;
+
+static int	depth = 0;			/* of those hooks */
+static bool counted = false;	/* is the client's statement among the calls? */
 
 /* What this process has accounted for */
 static int64 seen_blocks = 0;
@@ -118,10 +121,8 @@ statements_enter(TempCompressStatements *table, int64 queryid)
  * Put what has been spilled since the last call down to the client's statement.
  */
 void
-statements_catch_up(int64 peak)
+statements_record(int64 peak)
 {
-	static TimestampTz last_start = 0;
-	static int64 last_queryid = 0;
 	TempCompressTotals now = {0};
 	bool		spilled = pgBufferUsage.temp_blks_written != seen_blocks || peak > 0;
 	int64		queryid;
@@ -132,35 +133,81 @@ statements_catch_up(int64 peak)
 
 	tempcompress_totals_add(&now, &pgTempCompressUsage);
 	queryid = pgstat_get_my_query_id();
-	if (spilled && kind != PGSTAT_KIND_INVALID && queryid != 0 && !in_trial && !IsParallelWorker())
+	if (spilled && depth > 0 && queryid != 0 && !in_trial && !IsParallelWorker())
 	{
 		TempCompressStatements *table = pgstat_get_custom_shmem_data(kind);
 		TempCompressStatement *entry;
 
 		LWLockAcquire(&table->lock, LW_EXCLUSIVE);
 		entry = statements_enter(table, queryid);
-		if (entry->calls == 0 || queryid != last_queryid || GetCurrentStatementStartTimestamp() != last_start)
+		if (entry->calls == 0 || !counted)
 			entry->calls++;
 		entry->raw_bytes += now.raw_bytes - seen.raw_bytes;
 		entry->stored_bytes += now.stored_bytes - seen.stored_bytes;
 		entry->taken_back_bytes += now.taken_back_bytes - seen.taken_back_bytes;
 		entry->peak_bytes = Max(entry->peak_bytes, peak);
 		LWLockRelease(&table->lock);
-
-		last_queryid = queryid;
-		last_start = GetCurrentStatementStartTimestamp();
+		counted = true;
 	}
 	seen = now;
 	seen_blocks = pgBufferUsage.temp_blks_written;
 }
 
+/*
+ * These go around each part of a statement.  One that fails counts too, above
+ * all one that ran out of room.
+ */
+static TempFilesPeak
+statements_begin(bool is_first)
+{
+	/* What was written between statements is none of this one's. */
+	if (depth == 0)
+	{
+		statements_record(0);
+		counted &= !is_first;
+	}
+	depth++;
+
+	return BeginTemporaryFilesPeak();
+}
+
+static void
+statements_end(TempFilesPeak outer)
+{
+	statements_record(EndTemporaryFilesPeak(outer));
+	depth--;
+}
+
 static void
 statements_run(QueryDesc *queryDesc, ScanDirection direction, uint64 count)
 {
-	TempFilesPeak outer = BeginTemporaryFilesPeak();
+	TempFilesPeak outer = statements_begin(!queryDesc->already_executed);
 
-	(prev_run ? prev_run : standard_ExecutorRun) (queryDesc, direction, count);
-	statements_catch_up(EndTemporaryFilesPeak(outer));
+	PG_TRY();
+	{
+		(prev_run ? prev_run : standard_ExecutorRun) (queryDesc, direction, count);
+	}
+	PG_FINALLY();
+	{
+		statements_end(outer);
+	}
+	PG_END_TRY();
+}
+
+static void
+statements_finish(QueryDesc *queryDesc)
+{
+	TempFilesPeak outer = statements_begin(false);
+
+	PG_TRY();
+	{
+		(prev_finish ? prev_finish : standard_ExecutorFinish) (queryDesc);
+	}
+	PG_FINALLY();
+	{
+		statements_end(outer);
+	}
+	PG_END_TRY();
 }
 
 static void
@@ -168,28 +215,18 @@ statements_utility(PlannedStmt *pstmt, const char *queryString, bool readOnlyTre
 				   ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *queryEnv,
 				   DestReceiver *dest, QueryCompletion *qc)
 {
-	TempFilesPeak outer = BeginTemporaryFilesPeak();
+	TempFilesPeak outer = statements_begin(true);
 
-	(prev_utility ? prev_utility : standard_ProcessUtility) (pstmt, queryString, readOnlyTree,
-															 context, params, queryEnv, dest, qc);
-	statements_catch_up(EndTemporaryFilesPeak(outer));
-}
-
-/*
- * A statement that fails counts too, above all one that ran out of room.
- */
-static void
-statements_xact(XactEvent event, void *arg)
-{
-	if (event == XACT_EVENT_ABORT && pgBufferUsage.temp_blks_written != seen_blocks)
-		statements_catch_up(GetTemporaryFilesPeak());
-}
-
-static void
-statements_subxact(SubXactEvent event, SubTransactionId subid, SubTransactionId parent, void *arg)
-{
-	if (event == SUBXACT_EVENT_ABORT_SUB)
-		statements_xact(XACT_EVENT_ABORT, arg);
+	PG_TRY();
+	{
+		(prev_utility ? prev_utility : standard_ProcessUtility) (pstmt, queryString, readOnlyTree,
+																 context, params, queryEnv, dest, qc);
+	}
+	PG_FINALLY();
+	{
+		statements_end(outer);
+	}
+	PG_END_TRY();
 }
 
 void
@@ -199,10 +236,10 @@ statements_init(void)
 
 	prev_run = ExecutorRun_hook;
 	ExecutorRun_hook = statements_run;
+	prev_finish = ExecutorFinish_hook;
+	ExecutorFinish_hook = statements_finish;
 	prev_utility = ProcessUtility_hook;
 	ProcessUtility_hook = statements_utility;
-	RegisterXactCallback(statements_xact, NULL);
-	RegisterSubXactCallback(statements_subxact, NULL);
 }
 
 Datum

@@ -23,6 +23,6 @@ extern void check_preloaded(void);
 /* statements.c */
 extern void statements_init(void);
 extern void statements_reset(TimestampTz now);
-extern void statements_catch_up(int64 peak);
+extern void statements_record(int64 peak);
 
 #endif							/* TEMPCOMPRESS_STATS_H */

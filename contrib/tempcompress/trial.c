@@ -60,7 +60,7 @@ run_and_roll_back(void (*run) (const char *sql, void *arg), const char *sql, voi
 	bool		was_in_trial = in_trial;
 
 	/* What it spills is no part of the server's work. */
-	statements_catch_up(0);
+	statements_record(0);
 	BeginInternalSubTransaction(NULL);
 	in_trial = true;
 
@@ -77,7 +77,7 @@ run_and_roll_back(void (*run) (const char *sql, void *arg), const char *sql, voi
 	PG_END_TRY();
 
 	RollbackAndReleaseCurrentSubTransaction();
-	statements_catch_up(0);
+	statements_record(0);
 	in_trial = was_in_trial;
 	MemoryContextSwitchTo(oldcontext);
 	CurrentResourceOwner = oldowner;

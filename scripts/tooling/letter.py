@@ -34,12 +34,14 @@ def compose(project: Path, part: str, benchmark: str, with_fix: bool = True) -> 
     if not path.exists():
         path = path.with_name("other.txt")
     table = figures.of_series(project) if is_whole else figures.of_part(project, part)
+    whole = figures.of_part(project, "all")
     label = None if is_whole else part.lower()
     fix = "The bug fixes at the head of the series have a thread of their own."
     try:
         text = Template(path.read_text("utf-8")).substitute(
             benchmark=benchmark,
             figures=table.plain() if table else "",
+            whole=whole.table() if whole else BLANK.format("THE WHOLE SERIES"),
             thread=_thread(project / _THREAD) or BLANK.format(f"THE TABLE OF {_THREAD}"),
             memory=_extra_memory(project, label) or BLANK.format("MEMORY"),
             raw=_raw_frames(project / _REAL) or BLANK.format(f"THE JOINS OF {_REAL}"),
@@ -85,10 +87,12 @@ def _thread(path: Path) -> str:
 
 
 def _time(cell: Cell, arm: Arm) -> str:
-    if arm == cell.baseline and (seconds := cell.value(arm, "wall_seconds")):
-        return f"{seconds.middle:.0f}s"
-    percent = cell.percent(arm, "wall_seconds")
-    return f"{'~' * cell.overlaps(arm, 'wall_seconds')}{percent.middle:.0f}" if percent else "-"
+    column = "cpu_seconds" if cell.first.is_paired else "wall_seconds"
+    if arm == cell.baseline and (seconds := cell.value(arm, column)):
+        return f"{seconds.middle:.2g}s" if seconds.middle < 10 else f"{seconds.middle:.0f}s"
+    percent = cell.percent(arm, column)
+    is_noise = not cell.first.is_paired and cell.overlaps(arm, column)
+    return f"{'~' * is_noise}{percent.middle:.0f}" if percent else "-"
 
 
 def _extra_memory(project: Path, label: str | None) -> str:

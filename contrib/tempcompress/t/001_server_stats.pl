@@ -276,8 +276,17 @@ sub test_statements
 	like($node->safe_psql('postgres', $spilled), qr/\A1\|[1-9]\d*\|\d+\z/, 'so is a utility command');
 
 	reset_stats();
+	$node->safe_psql(
+		'postgres', 'BEGIN; WITH w AS (INSERT INTO items TABLE items ORDER BY t, id) SELECT 1;
+		SELECT 2; ROLLBACK');
+	is($node->safe_psql('postgres', 'SELECT calls, peak_bytes > 0 FROM tempcompress_statement_stats'),
+		'1|t', 'so is what is spilled after the last row');
+
+	reset_stats();
 	is( $node->safe_psql(
-			'postgres', "SELECT bool_and(peak_bytes > 0) FROM tempcompress_trial('$sort');
+			'postgres', "SELECT bool_and(peak_bytes > 0) FROM tempcompress_trial('DO \$\$ BEGIN
+				@{[ $sort =~ s/SELECT/PERFORM/r ]} PERFORM 1 / (random() * 0)::int;
+				EXCEPTION WHEN division_by_zero THEN END \$\$');
 			SELECT count(*) FROM tempcompress_statement_stats;
 			SELECT sum(raw_bytes) FROM tempcompress_server_stats"),
 		"t\n0\n0",

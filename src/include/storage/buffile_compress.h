@@ -26,6 +26,7 @@ typedef struct CompressedBufFile
 	TempCompressReader *reader; /* NULL if the BufFile is not compressed */
 	TempCompressFile *file;
 	TempCompressStream stream;
+	TempCompressWindow *window; /* the reader's */
 	TempCompressSpill *spill;	/* the writer's */
 	int64		paused_size;	/* what "size" was at the last pause */
 } CompressedBufFile;

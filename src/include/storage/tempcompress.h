@@ -154,6 +154,31 @@ typedef bool (*TempCompressShrinker) (void *owner, TempCompressLevel level);
 #define TEMPCOMPRESS_INTERRUPTED() \
 	(INTERRUPTS_PENDING_CONDITION() && INTERRUPTS_CAN_BE_PROCESSED())
 
+/* Decoded data that is ready to be read */
+typedef struct TempCompressWindow
+{
+	const char *data;
+	int64		pos;			/* of that data */
+	size_t		len;
+} TempCompressWindow;
+
+/* Read from it, if it has all of the data. */
+static inline bool
+tempcompress_window_read(TempCompressWindow *window, int64 pos, void *ptr, size_t size)
+{
+	const char *src = window->data;
+
+	if (unlikely(pos != window->pos || size > window->len || size == 0))
+		return false;
+
+	window->data += size;
+	window->pos += size;
+	window->len -= size;
+	memcpy(ptr, src, size);
+
+	return true;
+}
+
 /* GUC parameter */
 extern PGDLLIMPORT int temp_file_compression;
 
@@ -206,6 +231,7 @@ extern TempCompressReader *tempcompress_reader_create(MemoryContext context,
 													  void *owner);
 extern void tempcompress_reader_use_cache(TempCompressReader *reader,
 										  TempCompressSpill *spill, Size share);
+extern TempCompressWindow *tempcompress_reader_window(TempCompressReader *reader);
 extern void tempcompress_reader_mark(TempCompressReader *reader, TempCompressMark mark);
 extern void tempcompress_reader_prefetch(TempCompressReader *reader, int64 distance);
 extern size_t tempcompress_read(TempCompressReader *reader, int64 pos, void *ptr,

@@ -40,14 +40,6 @@ typedef struct TempCompressFrameId
 	int64		pos;
 } TempCompressFrameId;
 
-/* Decoded data that is ready to be read */
-typedef struct TempCompressWindow
-{
-	const char *data;
-	int64		pos;			/* of that data */
-	size_t		len;
-} TempCompressWindow;
-
 /* The memory that a process's writers may take, beyond their shares */
 #define TEMPCOMPRESS_BUDGET			(384 * (int64) BLCKSZ)
 

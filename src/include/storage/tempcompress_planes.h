@@ -13,7 +13,6 @@
 #define TEMPCOMPRESS_PLANES_H
 
 #include "storage/tempcompress.h"
-#include "utils/memutils.h"
 
 /* Limits on the number of leading bytes of each row that go into planes */
 #define TEMPCOMPRESS_PLANES_MIN_WIDTH	12
@@ -54,25 +53,8 @@ typedef struct TempCompressScratch
 	size_t		size;
 } TempCompressScratch;
 
-/*
- * Return at least "size" bytes of a workspace.  What it held may be lost.
- */
-static inline void *
-tempcompress_scratch(TempCompressScratch *scratch, size_t size)
-{
-	if (size > scratch->size)
-	{
-		/* Round up, to avoid growing in many small steps. */
-		void	   *larger = MemoryContextAlloc(TopMemoryContext, TYPEALIGN(4096, size));
-
-		if (scratch->data != NULL)
-			pfree(scratch->data);
-		scratch->data = larger;
-		scratch->size = TYPEALIGN(4096, size);
-	}
-
-	return scratch->data;
-}
+/* codec.c */
+extern void *tempcompress_scratch(TempCompressScratch *scratch, size_t size);
 
 /* frame.c */
 extern size_t tempcompress_frame_split(TempCompression method,

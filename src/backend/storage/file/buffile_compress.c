@@ -91,6 +91,7 @@ BufFileSetStream(BufFile *file, TempCompressStream stream)
 	cf->size = stream.end.pos;
 	cf->file = tempcompress_file_open(file);
 	cf->reader = tempcompress_reader_create(GetMemoryChunkContext(file), &cf->stream, &storage, cf);
+	cf->window = tempcompress_reader_window(cf->reader);
 }
 
 /*
@@ -244,6 +245,7 @@ BufFileCutStream(BufFile *file, int64 size)
 	/* The reader must not go on from what it has decoded. */
 	tempcompress_reader_free(cf->reader);
 	cf->reader = tempcompress_reader_create(GetMemoryChunkContext(file), &cf->stream, &storage, cf);
+	cf->window = tempcompress_reader_window(cf->reader);
 
 	tempcompress_file_truncate(cf->file, tempcompress_stream_cut(&cf->stream, mark));
 	tempcompress_write(&cf->cursor, data, size - mark.pos);

@@ -25,6 +25,8 @@
 #endif
 
 #include "storage/tempcompress_internal.h"
+#include "storage/tempcompress_planes.h"
+#include "utils/memutils.h"
 
 #ifdef USE_ZSTD
 /* The data is read about once, and higher levels find little more in a frame. */
@@ -140,4 +142,24 @@ tempcompress_codec_decompress(TempCompression method, const char *src, size_t le
 	}
 #endif
 	return -1;
+}
+
+/*
+ * Return at least "size" bytes of a workspace.  What it held may be lost.
+ */
+void *
+tempcompress_scratch(TempCompressScratch *scratch, size_t size)
+{
+	if (size > scratch->size)
+	{
+		/* Round up, to avoid growing in many small steps. */
+		void	   *larger = MemoryContextAlloc(TopMemoryContext, TYPEALIGN(4096, size));
+
+		if (scratch->data != NULL)
+			pfree(scratch->data);
+		scratch->data = larger;
+		scratch->size = TYPEALIGN(4096, size);
+	}
+
+	return scratch->data;
 }

@@ -88,6 +88,15 @@ tempcompress_reader_use_cache(TempCompressReader *reader, TempCompressSpill *spi
 }
 
 /*
+ * Let the owner try tempcompress_window_read() by itself, to save a call.
+ */
+TempCompressWindow *
+tempcompress_reader_window(TempCompressReader *reader)
+{
+	return &reader->window;
+}
+
+/*
  * Note the place of a frame, if it is far enough past the last mark.
  */
 void
@@ -322,18 +331,10 @@ reader_read_slow(TempCompressReader *reader, int64 pos, char *ptr, size_t size)
 size_t
 tempcompress_read(TempCompressReader *reader, int64 pos, void *ptr, size_t size)
 {
-	TempCompressWindow *window = &reader->window;
-	const char *src = window->data;
+	if (tempcompress_window_read(&reader->window, pos, ptr, size))
+		return size;
 
-	if (unlikely(pos != window->pos || size > window->len || size == 0))
-		return reader_read_slow(reader, pos, ptr, size);
-
-	window->data += size;
-	window->pos += size;
-	window->len -= size;
-	memcpy(ptr, src, size);
-
-	return size;
+	return reader_read_slow(reader, pos, ptr, size);
 }
 
 /*
