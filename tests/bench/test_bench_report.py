@@ -189,10 +189,10 @@ def test_runs_are_pooled_by_their_room():
 
 def test_the_headline_has_rows_for_a_disk_that_fills(tmp_path):
     writer = ResultWriter(tmp_path / "doc/results/limits.csv")
-    room = {"workload": "gcide-join", "duplicates": None, "room_factor": 2, "free_bytes": 4 * 10**6}
+    room = {"workload": "gcide-join", "duplicates": None, "room_factor": 1.25, "free_bytes": 10**6}
     for row in runs({"none": [2], "auto": [3]}, paired_queries=1, **room):
         writer.add(row)
-    row = "| CPU time, free disk 2 times the spill | real data | 2.00 MB | 150 |"
+    row = "| Disk nearly full | 150% |"
     assert row in figures.of_series(tmp_path).markdown()
 
 
@@ -323,14 +323,14 @@ def test_a_parts_figures_are_against_stock(tmp_path):
 def test_the_headline_has_a_row_for_each_situation(tmp_path):
     times = {"none": [2], "lz4": [3], "zstd": [4], "auto": [1]}
     limit = {"limit_factor": 0.5, "temp_file_limit_bytes": 10**6}
-    ssd = {"disk": "ssd", "disk_cap_bytes_per_second": 5 * 10**8}
+    hdd = {"disk": "hdd", "disk_cap_bytes_per_second": 15 * 10**7}
     files = {
         "real": runs(times, paired_queries=1),
         "large": runs(times),
         "limits": runs({"none": [0], "lz4": [0]}, paired_queries=0, over_limit=1, **limit)
         + runs({"zstd": [4], "auto": [5]}, paired_queries=1, **limit),
         # Runs without a baseline are left out, and do not take the others with them.
-        "disk-ssd": runs(times, **ssd) + runs({"lz4": [9], "auto": [9]}, connections=4, **ssd),
+        "disk-hdd": runs(times, **hdd) + runs({"lz4": [9], "auto": [9]}, connections=4, **hdd),
     }
     for name, results in files.items():
         writer = ResultWriter(tmp_path / f"doc/results/{name}.csv")
@@ -340,14 +340,16 @@ def test_the_headline_has_a_row_for_each_situation(tmp_path):
                 dataclasses.replace(row, workload=workload, duplicates=None, temp_bytes=3000)
             )
     series = figures.of_series(tmp_path)
-    same = "| real data | 3 kB | 150 | 200 | 50 | 100/100/100 |"
-    assert series.markdown().splitlines()[-4:] == [
-        f"| CPU time in page cache {same}",
-        f"| Time on the machine's own disk {same}",
-        "| CPU time, temp_file_limit 0.5 times the spill (none fails; % of zstd) "
-        "| real data | 2.00 MB | fails | 100 | 125 | -/100/100 |",
-        f"| Time on a modelled SATA SSD of 500 MB/s {same}",
+    same = "real data 150 200 50 100/100/100"
+    assert words(series.plain()).endswith(
+        f"CPU time in page cache {same} Time on the machine's own disk {same} "
+        "CPU time, temp_file_limit 0.5 times the spill (none fails; % of zstd) "
+        f"real data fails 100 125 -/100/100 Time on a modelled hard disk of 150 MB/s {same}"
+    )
+    assert series.markdown().splitlines()[2:] == [
+        "| Spills fit in memory | 150% | 200% | 50% | 100% |",
+        "| Hard disk | 150% | 200% | 50% | 100% |",
     ]
     bars = chart.draw([series.chart()]).subfigs[0].axes[0].containers
     auto = next(each for each in bars if each.get_label() == "auto")
-    assert [bar.get_width() for bar in auto] == pytest.approx([50, 50, 125, 50])
+    assert [bar.get_width() for bar in auto] == pytest.approx([50, 50])

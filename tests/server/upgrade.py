@@ -233,7 +233,7 @@ def _pg_upgrade(stack: ExitStack, bindir: Path, old: ScriptedCluster) -> Scripte
     return new
 
 
-@pytest.mark.parametrize("version", ["1.0", "1.1"])
+@pytest.mark.parametrize("version", ["1.0", "1.1", "1.2"])
 def test_old_extension(patched: Path, version: str) -> None:
     """Views and privileges survive a dump at either version, pg_upgrade, and the update."""
     with cleanup_stack() as stack:

@@ -33,6 +33,15 @@ _KINDS_IN_PARTS = {
     "real sorts": rf"{_REAL}-(sort|index)",
     **_KINDS,
 }
+# The rows of the README, each the first whose situation and kind match.
+_FRONT_PAGE = {
+    "Spills fit in memory": "CPU time in page cache: real data",
+    "Slow cloud disk": "cloud volume.*: real data",
+    "Hard disk": "hard disk.*: real data",
+    "Near temp_file_limit": "temp_file_limit 1.25 times the spill: real data",
+    "Disk nearly full": "free disk 1.25 times the spill: real data",
+    "Logical replication": ": decoding",
+}
 
 
 @dataclass(frozen=True)
@@ -67,34 +76,43 @@ class Figures:
         times = ("fails" if m in row.failed else _cell(row.times.get(m)) for m in self._methods())
         return [*times, "/".join(sizes) if row.sizes else ""]
 
-    def plain(self) -> str:
+    def table(self) -> str:
         has_sizes = any(row.sizes for row in self.rows)
         lines, heading = [["", *self._methods(), "size" * has_sizes]], ""
         for row in self.rows:
             if heading != (heading := row.situation):
                 lines.append([heading])
             lines.append([row.kind, *self._cells(row)])
-        spills = span((s for row in self.rows for s in row.spills), format_size)
-        return "\n".join(
-            [paragraph(f"{self.caption} Spills: {spills or 'unknown'}."), "", *aligned(lines)]
-        )
+        return "\n".join(aligned(lines))
+
+    def plain(self) -> str:
+        spills = span((s for row in self.rows for s in row.spills), format_size) or "unknown"
+        return f"{paragraph(f'{self.caption} Spills: {spills}.')}\n\n{self.table()}"
+
+    def _front_page(self) -> dict[str, Row]:
+        found = {
+            label: [row for row in self.rows if re.search(pattern, f"{row.situation}: {row.kind}")]
+            for label, pattern in _FRONT_PAGE.items()
+        }
+        return {label: rows[0] for label, rows in found.items() if rows}
 
     def markdown(self) -> str:
-        header = ["", "Data", "Raw spill", *self._methods(), "Size"]
-        body = [
-            [r.situation, r.kind, span(r.spills, format_size), *self._cells(r)] for r in self.rows
-        ]
-        table = (f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body))
-        return "\n".join([paragraph(self.caption), "", *table])
+        header = ["", *(f"Time, {method}" for method in self._methods()), "Space, auto"]
+        body = []
+        for label, row in self._front_page().items():
+            cells = (*map(row.times.get, self._methods()), row.sizes.get("auto"))
+            body.append([label, *(f"{cell.middle:.0f}%" if cell else "-" for cell in cells)])
+        return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body))
 
     def chart(self) -> Chart:
-        rows = [row for row in self.rows if row.kind == "real data"] or self.rows
+        rows = self._front_page().values()
         panels = {
             "Time": {method: [row.times.get(method) for row in rows] for method in self._methods()},
             "Size": {method: [row.sizes.get(method) for row in rows] for method in self._methods()},
         }
-        title = f"Queries that spill {rows[0].kind}: shorter is better"
-        return Chart(title, self.caption, [row.situation for row in rows], panels)
+        caption = "Bars: the mean of the queries. Lines: the best and the worst of them."
+        title = "As % of no compression: shorter is better"
+        return Chart(title, caption, list(self._front_page()), panels)
 
 
 def files(project: Path, part: str | None) -> list[Path]:
