@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 
 from bench.reports import figures
-from bench.reports.results import read_results
+from bench.reports.results import METHODS, read_results
 from bench.reports.summary import Arm, Cell, Section, grouped, sections, span
 from bench.reports.tables import aligned, paragraph
 from bench.units import format_size
@@ -70,10 +70,11 @@ def _thread(path: Path) -> str:
     """The table of the list's thread, for each set of conditions: time by d and w."""
 
     def table(section: Section) -> str:
-        rows = [["", *(arm.method for arm in section.arms)]]
+        arms = [arm for arm in section.arms if arm.method in METHODS]
+        rows = [["", *(arm.method for arm in arms)]]
         for duplicates in grouped(section.runs, lambda run: run.duplicates):
             own = [cell for cell in section.cells.values() if cell.first.duplicates == duplicates]
-            texts = (" / ".join(_time(cell, arm).rjust(4) for cell in own) for arm in section.arms)
+            texts = (" / ".join(_time(cell, arm).rjust(4) for cell in own) for arm in arms)
             rows.append([f"d={duplicates}", *texts])
         widths = " / ".join(grouped(section.runs, lambda run: str(run.connections)))
         spills = span((r.temp_bytes for r in section.runs if r.method == "none"), format_size)
@@ -89,7 +90,7 @@ def _thread(path: Path) -> str:
 def _time(cell: Cell, arm: Arm) -> str:
     column = "cpu_seconds" if cell.first.is_paired else "wall_seconds"
     if arm == cell.baseline and (seconds := cell.value(arm, column)):
-        return f"{seconds.middle:.2g}s" if seconds.middle < 10 else f"{seconds.middle:.0f}s"
+        return f"{seconds.middle:.1f}s" if seconds.middle < 10 else f"{seconds.middle:.0f}s"
     percent = cell.percent(arm, column)
     is_noise = not cell.first.is_paired and cell.overlaps(arm, column)
     return f"{'~' * is_noise}{percent.middle:.0f}" if percent else "-"
