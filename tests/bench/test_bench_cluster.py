@@ -187,7 +187,8 @@ def test_a_method_that_meets_the_limit_is_shown_as_such(places, tmp_path, how):
 def test_each_method_has_a_disk_of_its_own_to_fill(places, tmp_path, how):
     rooms = ("--disk-rooms=none,1.25,0.6,0.01", "--methods=none,zstd", "--runs=1")
     names = "--workloads=sort,hold-cursor"
-    stdout, _ = run(*places, *SMALL, "--duplicates=1", names, *how, *rooms)
+    sizes = ("--rows=400k", "--work-mem=256kB", "--duplicates=1")  # Long enough to be sampled.
+    stdout, _ = run(*places, *sizes, names, *how, *rooms)
     rows = {(r.room_factor, r.method): r for r in read_results(tmp_path / "results.csv")}
     failed = {key for key, row in rows.items() if row.over_limit}
     # Paired, none and its twin would not fit one disk of 1.25 times the spill.

@@ -276,7 +276,7 @@ extern void tempcompress_space_release_directory(const char *path);
 
 /* limit.c */
 extern TempCompressLimitFile *tempcompress_limit_register(TempCompressSpill *spill, int file,
-													TempCompressShrinker shrink, void *owner);
+														  TempCompressShrinker shrink, void *owner);
 extern void tempcompress_limit_changed(TempCompressLimitFile *entry);
 extern void tempcompress_limit_unregister(TempCompressLimitFile *entry);
 extern TempCompressLevel tempcompress_limit_make_room(TempCompressLimit *own, size_t len);

@@ -82,7 +82,7 @@ tempcompress_limit_create(MemoryContext context)
  */
 TempCompressLimitFile *
 tempcompress_limit_register(TempCompressSpill *spill, File file,
-						   TempCompressShrinker shrink, void *owner)
+							TempCompressShrinker shrink, void *owner)
 {
 	TempCompressLimitFile *entry;
 

@@ -166,7 +166,10 @@ tempcompress_probe_memory(const char *root, int64 *cache_size)
 	if (dirtyable > Max(available, 0))
 		threshold *= available / dirtyable;
 
-	/* One of version 1 has no threshold, but needs memory for other files too. */
+	/*
+	 * One of version 1 has no threshold, but needs memory for other files
+	 * too.
+	 */
 	*cache_size = Max(Min(available, v1), 0);
 
 	return Max(Min(threshold, *cache_size / 2), 0);

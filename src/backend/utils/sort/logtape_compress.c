@@ -167,6 +167,20 @@ set_reserve(CompressedTapeSet *set)
 }
 
 /*
+ * End the file at a block boundary, so that the next block leaves no hole.
+ */
+static void
+set_fill_last_block(CompressedTapeSet *set)
+{
+	static PGAlignedBlock zeroes;
+	int64		size = tempcompress_file_size(set->file);
+
+	tempcompress_file_transfer(set->file, zeroes.data, TYPEALIGN64(BLCKSZ, size) - size, size, true);
+	set->peak_size = Max(set->peak_size, tempcompress_file_size(set->file));
+	set_reserve(set);
+}
+
+/*
  * Add a block to the end of a map for a tape.
  */
 static void
@@ -406,6 +420,7 @@ CompressedTapeRewind(CompressedTape *tape, size_t buffer_size)
 		tempcompress_writer_flush(tape->cursor.writer);
 		tempcompress_writer_free(tape->cursor.writer);
 		tape_trim(tape);
+		set_fill_last_block(tape->set);
 	}
 	tape->pos = 0;
 	tape->buffer_size = buffer_size;

@@ -208,7 +208,7 @@ sub test_holdoff
 		$node, 'auto', "$cursors{'held cursor'};
 		SELECT temp_bytes_in_use();
 		SELECT without_interrupts('SELECT crowd()'), temp_bytes_in_use();
-		SELECT set_config('temp_file_limit', (temp_bytes_in_use() / 1024 * 1.5)::int::text, false) \\gset
+		SELECT set_config('temp_file_limit', (temp_bytes_in_use() / 1024 * 1.75)::int::text, false) \\gset
 		SELECT without_interrupts('SELECT count(*) FROM (TABLE visits ORDER BY k OFFSET 0) s WHERE t > ''''') <> '',
 			temp_bytes_in_use(), bytes_taken_back() > 0");
 
