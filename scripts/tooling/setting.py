@@ -49,22 +49,19 @@ _ENUM_ENTRY = re.compile(
 
 
 def master_form(patch: Patch) -> Patch:
-    """The patch as master needs it: unchanged unless it declares one of these."""
+    """The patch as master needs it: unchanged unless it touches one of these."""
     if _SHMEM_IN_18[0] in patch.diffs:
         diffs = {path: diff for path, diff in patch.diffs.items() if path not in _SHMEM_IN_18}
         diffs |= split_files((PROJECT / SHMEM_FOR_MASTER).read_text(), SHMEM_FOR_MASTER)
         return replace(patch, diffs=dict(sorted(diffs.items())))
     hunks = split_hunks(patch.diffs.get(GUC_TABLES, ""))[1:]
     declaration = next((hunk for hunk in hunks if f'{{"{SETTING}",' in side(hunk, "+")), None)
-    if declaration is None:
-        return patch
-
-    entry = _master_entry(declaration, patch.name)
-    edits = {
-        GUC_PARAMETERS: _insertion(3001, "\n", [*entry, "\n"], _NEXT_ENTRY),
-        GUC_TABLES: "".join(hunk for hunk in hunks if hunk is not declaration),
-    }
-    if samples := split_hunks(patch.diffs.get(SAMPLE, ""))[1:]:
+    edits = {}
+    if declaration:
+        entry = _master_entry(declaration, patch.name)
+        edits[GUC_PARAMETERS] = _insertion(3001, "\n", [*entry, "\n"], _NEXT_ENTRY)
+        edits[GUC_TABLES] = "".join(hunk for hunk in hunks if hunk is not declaration)
+    if declaration and (samples := split_hunks(patch.diffs.get(SAMPLE, ""))[1:]):
         if len(samples) > 1 or side(samples[0], "-"):
             raise UserError(f"{patch.name} may only add the setting's lines to {SAMPLE}")
         lines = f"\n{side(samples[0], '+').strip()}\n".splitlines(keepends=True)
@@ -72,7 +69,7 @@ def master_form(patch: Patch) -> Patch:
     if _IO_CALL.search(buffile := patch.diffs.get(BUFFILE, "")):
         edits[BUFFILE] = "".join(_outdented(hunk, patch.name) for hunk in split_hunks(buffile)[1:])
     # Without an "index" line: no blob of 18 is what these start from or lead to.
-    diffs = {path: diff for path, diff in patch.diffs.items() if path != GUC_TABLES} | {
+    diffs = {path: diff for path, diff in patch.diffs.items() if path not in edits} | {
         path: f"diff --git a/{path} b/{path}\n--- a/{path}\n+++ b/{path}\n{text}"
         for path, text in edits.items()
         if text

@@ -1,4 +1,4 @@
-"""Another processor's vector code gives the same bytes as the portable code."""
+"""Byte planes work with another processor's vector code."""
 
 import shutil
 from pathlib import Path
@@ -13,7 +13,7 @@ _AARCH64 = "aarch64-linux-gnu"
 
 
 def test_aarch64(build: Build) -> None:
-    """Run the test of byte planes, which compares NEON with the portable code, under qemu."""
+    """Run the test of byte planes with NEON, under qemu."""
     ensure_packages([f"gcc-{_AARCH64}", "libc6-dev-arm64-cross", "make", "qemu-user"])
     # Not in the build directory: PostgreSQL's makefiles cannot cope with spaces in a path.
     with TemporaryDirectory(dir="/var/tmp", prefix="postgresql-aarch64-") as scratch:

@@ -21,8 +21,7 @@ extern void ApplySpoolImport(TransactionId xid, TempCompressStream stream);
 
 extern void ApplySpoolBeginRead(TransactionId xid, BufFile *file);
 extern void ApplySpoolBeginWrite(TransactionId xid, BufFile *file);
-extern void ApplySpoolNoteSubxact(uint32 subidx);
-extern bool ApplySpoolAbort(uint32 subidx, int fileno, int64 offset);
+extern void ApplySpoolTruncate(BufFile *file, int fileno, int64 offset);
 extern void ApplySpoolEndWrite(void);
 
 #endif							/* APPLYSPOOL_H */

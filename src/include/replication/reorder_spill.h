@@ -23,7 +23,6 @@ typedef struct ReorderSpill ReorderSpill;
 typedef struct ReorderSpillSet
 {
 	dlist_head	members;
-	TempCompressSpillSet spills;
 	File		open_file;		/* the part that was last used, or 0 */
 	MemoryContextCallback callback; /* closes that */
 } ReorderSpillSet;
@@ -33,14 +32,14 @@ typedef struct ReorderSpillFile
 {
 	TransactionId xid;
 	int			nsharers;		/* 0 if it has the changes of "xid" itself */
+	TempCompressSpill *compression; /* of the streams in it */
 	int64		size;
 	int64		charged;		/* see tempcompress_space_grow() */
 } ReorderSpillFile;
 
 extern ReorderSpill *ReorderSpillCreate(ReorderSpillSet *set, MemoryContext context,
-										TransactionId xid);
-extern void ReorderSpillShare(ReorderSpill *spill, ReorderSpillFile *shared,
-							  TransactionId top_xid);
+										TransactionId xid, ReorderSpillFile *shared,
+										TransactionId top_xid);
 extern void ReorderSpillWrite(ReorderSpill *spill, const void *ptr, size_t size);
 extern void ReorderSpillFlush(ReorderSpill *spill);
 extern bool ReorderSpillHasMore(ReorderSpill *spill);

@@ -80,6 +80,14 @@ typedef struct TempCompressMark
 	int64		offset;			/* counting stored bytes */
 } TempCompressMark;
 
+/* Where some of a stream's frames begin.  It starts as zeroes. */
+typedef struct TempCompressIndex
+{
+	TempCompressMark *marks;	/* in order */
+	int			nmarks;
+	int64		spacing;		/* least distance between them */
+} TempCompressIndex;
+
 /* A sequence of frames.  It starts as zeroes, and has no pointers. */
 typedef struct TempCompressStream
 {
@@ -90,7 +98,6 @@ typedef struct TempCompressStream
 	TempCompressMark settled;	/* the frames up to here have had "level" */
 	int64		gap;			/* unused bytes in the storage after them */
 	TempCompressLevel level;
-	uint32		moves;			/* changes whenever marks become invalid */
 } TempCompressStream;
 
 /* A reader takes the header of the next frame along, and later reads it again. */
@@ -117,13 +124,6 @@ typedef struct TempCompressStorage
 
 /* The streams of one operation */
 typedef struct TempCompressSpill TempCompressSpill;
-
-/* The spills of an operation that outlasts changes of the setting */
-typedef struct TempCompressSpillSet
-{
-	TempCompressSpill *spills[TEMP_COMPRESSION_AUTO + 1];	/* by method */
-	int			nstreams[TEMP_COMPRESSION_AUTO + 1];
-} TempCompressSpillSet;
 
 typedef struct TempCompressFile TempCompressFile;
 typedef struct TempCompressWriter TempCompressWriter;
@@ -205,9 +205,7 @@ extern Size tempcompress_spill_peak_memory(TempCompressSpill *spill);
 extern void tempcompress_spill_relearn(TempCompressSpill *spill);
 extern bool tempcompress_memory_is_scarce(void);
 extern void tempcompress_spill_reserve(TempCompressSpill *spill, int64 size);
-extern TempCompressSpill *tempcompress_spill_acquire(TempCompressSpillSet *set,
-													 MemoryContext parent);
-extern void tempcompress_spill_release(TempCompressSpillSet *set, TempCompressSpill *spill);
+extern void tempcompress_spill_set_exempt(TempCompressSpill *spill);
 
 /* writer.c */
 extern void tempcompress_writer_create(TempCompressSpill *spill, TempCompressStream *stream,
@@ -229,6 +227,8 @@ extern TempCompressReader *tempcompress_reader_create(MemoryContext context,
 													  const TempCompressStream *stream,
 													  const TempCompressStorage *storage,
 													  void *owner);
+extern void tempcompress_reader_use_index(TempCompressReader *reader,
+										  TempCompressSpill *spill, TempCompressIndex *index);
 extern void tempcompress_reader_use_cache(TempCompressReader *reader,
 										  TempCompressSpill *spill, Size share);
 extern TempCompressWindow *tempcompress_reader_window(TempCompressReader *reader);
@@ -239,8 +239,8 @@ extern size_t tempcompress_read(TempCompressReader *reader, int64 pos, void *ptr
 extern size_t tempcompress_read_frame(TempCompressReader *reader, int64 pos, const char **data);
 extern TempCompressMark tempcompress_reader_ahead(TempCompressReader *reader);
 extern void tempcompress_reader_hint(TempCompressReader *reader, TempCompressMark mark);
-extern TempCompressMark tempcompress_reader_locate(TempCompressReader *reader, int64 pos);
 extern void tempcompress_reader_forget(TempCompressReader *reader, int64 pos);
+extern TempCompressMark tempcompress_reader_cut(TempCompressReader *reader, int64 pos, char *data);
 extern void tempcompress_reader_free(TempCompressReader *reader);
 pg_noreturn extern void tempcompress_report_damage(const char *path, int64 offset, const char *problem);
 
@@ -253,6 +253,7 @@ extern int64 tempcompress_file_size(TempCompressFile *file);
 extern void tempcompress_file_set_spill(TempCompressFile *file, TempCompressSpill *spill, int64 size);
 extern void tempcompress_file_set_shrinker(TempCompressFile *file, TempCompressShrinker shrink,
 										   void *owner);
+extern void tempcompress_file_finish(TempCompressFile *file);
 extern void tempcompress_file_changed(TempCompressFile *file);
 extern int64 tempcompress_file_peak(TempCompressFile *file);
 extern void tempcompress_file_truncate(TempCompressFile *file, int64 size);

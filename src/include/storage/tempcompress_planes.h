@@ -18,6 +18,9 @@
 #define TEMPCOMPRESS_PLANES_MIN_WIDTH	12
 #define TEMPCOMPRESS_PLANES_MAX_WIDTH	256
 
+/* Planes are padded to a multiple of this many bytes. */
+#define PLANE_BLOCK		16
+
 /* The most widths that tempcompress_planes_suggest_widths() returns */
 #define TEMPCOMPRESS_PLANES_MAX_SUGGESTIONS	4
 

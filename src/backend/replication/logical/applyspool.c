@@ -8,7 +8,7 @@
  * its TempCompressStream in between.  Otherwise these functions do nothing.
  *
  * An abort truncates the file where the subtransaction began.  So as not to search
- * for that frame, we note where it is when the subtransaction is first seen.
+ * for that frame from the start, we also keep an index.
  *
  * Any error ends an apply worker, so we need not clean up after one.
  *
@@ -26,26 +26,17 @@
 #include "replication/applyspool.h"
 #include "replication/worker_internal.h"
 
-/* The frame in which some subtransactions begin */
-typedef struct ApplySpoolMark
-{
-	uint32		subidx;			/* of the first, in worker.c's array */
-	TempCompressMark frame;
-} ApplySpoolMark;
-
 /* A compressed changes file */
 typedef struct ApplySpool
 {
 	TransactionId xid;
 	TempCompressSpill *spill;	/* NULL if it is another process's */
 	TempCompressStream stream;	/* as of the last ApplySpoolEndWrite() */
-	List	   *marks;			/* ApplySpoolMarks, in order */
-	uint32		marks_moves;	/* the stream's "moves" when they were made */
+	TempCompressIndex index;
 } ApplySpool;
 
 /* There is at most one for each transaction in progress on the publisher. */
 static List *spools = NIL;
-static TempCompressSpillSet spills;
 
 /* The one that is being written, if any */
 static ApplySpool *open_spool = NULL;
@@ -87,7 +78,12 @@ ApplySpoolCreate(TransactionId xid)
 	ApplySpoolForget(xid);
 
 	if (temp_file_compression != TEMP_COMPRESSION_NONE)
-		spool_add(xid)->spill = tempcompress_spill_acquire(&spills, ApplyContext);
+	{
+		ApplySpool *spool = spool_add(xid);
+
+		spool->spill = tempcompress_spill_create(ApplyContext, temp_file_compression);
+		tempcompress_spill_set_exempt(spool->spill);
+	}
 }
 
 /*
@@ -103,9 +99,8 @@ ApplySpoolForget(TransactionId xid)
 
 	Assert(spool != open_spool);
 	if (spool->spill != NULL)
-		tempcompress_spill_release(&spills, spool->spill);
+		tempcompress_spill_free(spool->spill);
 	spools = list_delete_ptr(spools, spool);
-	list_free_deep(spool->marks);
 	pfree(spool);
 }
 
@@ -117,13 +112,11 @@ TempCompressStream
 ApplySpoolExport(TransactionId xid)
 {
 	ApplySpool *spool = spool_find(xid);
+	TempCompressStream none = {0};
 
 	Assert(spool == NULL || spool != open_spool);
 
-	return spool ? spool->stream : (TempCompressStream)
-	{
-		0
-	};
+	return spool ? spool->stream : none;
 }
 
 /*
@@ -163,79 +156,20 @@ ApplySpoolBeginWrite(TransactionId xid, BufFile *file)
 	open_file = file;
 	BufFileSetStream(file, open_spool->stream);
 	BufFileCompress(file, open_spool->spill, BLCKSZ);
+	tempcompress_reader_use_index(BufFileGetCompressed(file)->reader, open_spool->spill, &open_spool->index);
 	BufFileSeek(file, 0, 0, SEEK_END);
 }
 
 /*
- * Return the last of the open file's marks, or NULL.  If frames have been moved
- * to take space back, the marks are of no use.
- */
-static ApplySpoolMark *
-spool_last_mark(void)
-{
-	uint32		moves = BufFileGetCompressed(open_file)->stream.moves;
-
-	if (open_spool->marks_moves != moves)
-	{
-		list_free_deep(open_spool->marks);
-		open_spool->marks = NIL;
-		open_spool->marks_moves = moves;
-	}
-
-	return open_spool->marks ? llast(open_spool->marks) : NULL;
-}
-
-/*
- * Announce that a subtransaction begins at the end of the open file.
+ * Like BufFileTruncateFileSet(), for a file that has been passed to that.
  */
 void
-ApplySpoolNoteSubxact(uint32 subidx)
+ApplySpoolTruncate(BufFile *file, int fileno, int64 offset)
 {
-	ApplySpoolMark *mark;
-	TempCompressMark end;
-
-	if (open_spool == NULL)
-		return;
-
-	mark = spool_last_mark();
-	end = BufFileGetCompressed(open_file)->stream.end;
-	if (mark == NULL || mark->frame.pos < end.pos)
-	{
-		MemoryContext oldcontext = MemoryContextSwitchTo(ApplyContext);
-
-		mark = palloc_object(ApplySpoolMark);
-		mark->subidx = subidx;
-		mark->frame = end;
-		open_spool->marks = lappend(open_spool->marks, mark);
-		MemoryContextSwitchTo(oldcontext);
-	}
-}
-
-/*
- * Discard what the open file has from where a subtransaction begins.  Returns
- * false if it is not compressed, and the caller must truncate it.
- */
-bool
-ApplySpoolAbort(uint32 subidx, int fileno, int64 offset)
-{
-	ApplySpoolMark *mark;
-
-	if (open_spool == NULL)
-		return false;
-
-	while ((mark = spool_last_mark()) != NULL)
-	{
-		if (mark->subidx <= subidx)
-			tempcompress_reader_hint(BufFileGetCompressed(open_file)->reader, mark->frame);
-		if (mark->subidx < subidx)
-			break;
-
-		open_spool->marks = list_delete_last(open_spool->marks);
-		pfree(mark);
-	}
-	BufFileCutStream(open_file, fileno * BUFFILE_SEGMENT_SIZE + offset);
-
-	return true;
+	if (open_spool != NULL)
+		BufFileCutStream(file, fileno * BUFFILE_SEGMENT_SIZE + offset);
+	else
+		BufFileTruncateFileSet(file, fileno, offset);
 }
 
 /*

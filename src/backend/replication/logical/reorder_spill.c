@@ -45,7 +45,6 @@ struct ReorderSpill
 {
 	ReorderSpillSet *set;
 	dlist_node	node;			/* in that */
-	TempCompressSpill *compression;
 	TempCompressStream stream;
 	TempCompressCursor cursor;	/* has a writer only during a round */
 	TempCompressReader *reader; /* while it is being read, else NULL */
@@ -196,7 +195,7 @@ storage_write(void *owner, const char *src, size_t len, int64 offset)
 
 	/* Count first, so that file_remove() finds what a failed write created. */
 	file->size += len;
-	if (tempcompress_space_grow(spill->compression, file_path(file, 0), len))
+	if (tempcompress_space_grow(file->compression, file_path(file, 0), len))
 		file->charged += len;
 	while (len > 0)
 	{
@@ -227,14 +226,18 @@ static const TempCompressStorage storage = {
 
 /*
  * Get ready to spill a transaction of MyReplicationSlot.  Returns NULL if
- * temp_file_compression is off; later changes to it have no effect.
+ * temp_file_compression is off; later changes to it have no effect.  For a
+ * subtransaction, pass a file of its top-level transaction, which must outlast it.
+ * Those that share one also share their method.
  *
  * The memory goes away with "context", but what is on disk does not.
  */
 ReorderSpill *
-ReorderSpillCreate(ReorderSpillSet *set, MemoryContext context, TransactionId xid)
+ReorderSpillCreate(ReorderSpillSet *set, MemoryContext context, TransactionId xid,
+				   ReorderSpillFile *shared, TransactionId top_xid)
 {
 	ReorderSpill *spill;
+	ReorderSpillFile *first;
 
 	if (temp_file_compression == TEMP_COMPRESSION_NONE)
 		return NULL;
@@ -247,24 +250,26 @@ ReorderSpillCreate(ReorderSpillSet *set, MemoryContext context, TransactionId xi
 	}
 
 	spill = MemoryContextAllocZero(context, sizeof(ReorderSpill));
+	first = shared ? shared : &spill->own;
+	if (first->nsharers == 0)
+	{
+		first->compression = tempcompress_spill_create(context, temp_file_compression);
+		tempcompress_space_set_shared(first->compression);
+		tempcompress_spill_set_exempt(first->compression);
+	}
+	if (shared != NULL)
+	{
+		shared->xid = top_xid;
+		shared->nsharers++;
+	}
+
 	spill->set = set;
-	spill->compression = tempcompress_spill_acquire(&set->spills, context);
-	tempcompress_space_set_shared(spill->compression);
+	spill->shared = shared;
 	spill->own.xid = xid;
+	spill->own.compression = first->compression;
 	dlist_push_tail(&set->members, &spill->node);
 
 	return spill;
-}
-
-/*
- * Let a new spill use a file of its top-level transaction, which must outlast it.
- */
-void
-ReorderSpillShare(ReorderSpill *spill, ReorderSpillFile *shared, TransactionId top_xid)
-{
-	spill->shared = shared;
-	shared->xid = top_xid;
-	shared->nsharers++;
 }
 
 /*
@@ -274,7 +279,7 @@ void
 ReorderSpillWrite(ReorderSpill *spill, const void *ptr, size_t size)
 {
 	if (spill->cursor.writer == NULL)
-		tempcompress_writer_create(spill->compression, &spill->stream, &spill->cursor, &storage, spill, 0);
+		tempcompress_writer_create(spill->own.compression, &spill->stream, &spill->cursor, &storage, spill, 0);
 	tempcompress_write(&spill->cursor, ptr, size);
 }
 
@@ -317,33 +322,21 @@ ReorderSpillRead(ReorderSpill *spill, void *ptr, size_t size)
 }
 
 /*
- * Empty a spill.  This raises no error.
- */
-static void
-spill_discard(ReorderSpill *spill)
-{
-	file_remove(spill->set, &spill->own);
-	if (spill->shared != NULL)
-	{
-		if (spill->shared->nsharers == 1)
-			file_remove(spill->set, spill->shared);
-		spill->shared->nsharers--;
-		spill->shared = NULL;
-	}
-}
-
-/*
  * Remove a spill from disk and from memory.  This raises no error.
  */
 void
 ReorderSpillDelete(ReorderSpill *spill)
 {
-	spill_discard(spill);
+	file_remove(spill->set, &spill->own);
+	if (spill->shared != NULL && spill->shared->nsharers == 1)
+		file_remove(spill->set, spill->shared);
+
 	if (spill->cursor.writer != NULL)
 		tempcompress_writer_free(spill->cursor.writer);
 	if (spill->reader != NULL)
 		tempcompress_reader_free(spill->reader);
-	tempcompress_spill_release(&spill->set->spills, spill->compression);
+	if (spill->shared == NULL || --spill->shared->nsharers == 0)
+		tempcompress_spill_free(spill->own.compression);
 	dlist_delete(&spill->node);
 	pfree(spill);
 }
@@ -358,5 +351,11 @@ ReorderSpillRemoveFiles(ReorderSpillSet *set)
 	dlist_iter	iter;
 
 	dlist_foreach(iter, &set->members)
-		spill_discard(dlist_container(ReorderSpill, node, iter.cur));
+	{
+		ReorderSpill *spill = dlist_container(ReorderSpill, node, iter.cur);
+
+		file_remove(set, &spill->own);
+		if (spill->shared != NULL)
+			file_remove(set, spill->shared);
+	}
 }

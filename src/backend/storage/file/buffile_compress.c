@@ -189,7 +189,7 @@ BufFileFinishStream(BufFile *file)
 	CompressedBufFile *cf = BufFileGetCompressed(file);
 
 	tempcompress_writer_flush(cf->cursor.writer);
-	tempcompress_file_set_shrinker(cf->file, NULL, NULL);
+	tempcompress_file_finish(cf->file);
 	BufFileExportFileSet(file);
 
 	return cf->stream;
@@ -224,8 +224,7 @@ BufFileReadAhead(BufFile *file, Size size)
 
 /*
  * Discard the data past "size".  We cut the file before the frame that holds it,
- * and write again what is to stay of that frame.  The search for it starts at the
- * reader's hint.
+ * and write again what is to stay of that frame.
  */
 void
 BufFileCutStream(BufFile *file, int64 size)
@@ -238,15 +237,8 @@ BufFileCutStream(BufFile *file, int64 size)
 		return;
 
 	tempcompress_writer_flush(cf->cursor.writer);
-	mark = tempcompress_reader_locate(cf->reader, size);
-	data = palloc(size - mark.pos);
-	tempcompress_read(cf->reader, mark.pos, data, size - mark.pos);
-
-	/* The reader must not go on from what it has decoded. */
-	tempcompress_reader_free(cf->reader);
-	cf->reader = tempcompress_reader_create(GetMemoryChunkContext(file), &cf->stream, &storage, cf);
-	cf->window = tempcompress_reader_window(cf->reader);
-
+	data = palloc(COMPRESS_BLCKSZ);
+	mark = tempcompress_reader_cut(cf->reader, size, data);
 	tempcompress_file_truncate(cf->file, tempcompress_stream_cut(&cf->stream, mark));
 	tempcompress_write(&cf->cursor, data, size - mark.pos);
 	tempcompress_writer_flush(cf->cursor.writer);

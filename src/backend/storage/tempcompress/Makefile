@@ -27,3 +27,5 @@ OBJS = \
 	writer.o
 
 include $(top_srcdir)/src/backend/common.mk
+
+planes_pack.o: CFLAGS += ${CFLAGS_UNROLL_LOOPS} ${CFLAGS_VECTORIZE}

@@ -17,6 +17,7 @@
 #include "postgres.h"
 
 #include "executor/instrument.h"
+#include "pgstat.h"
 #include "storage/buffile_compress.h"
 #include "storage/bufmgr.h"
 #include "utils/injection_point.h"
@@ -64,16 +65,26 @@ tempcompress_file_set_spill(TempCompressFile *file, TempCompressSpill *spill, in
 }
 
 /*
- * Say how it can be made smaller, or with NULL that it no longer can.
+ * Say how it can be made smaller.
  */
 void
 tempcompress_file_set_shrinker(TempCompressFile *file, TempCompressShrinker shrink, void *owner)
 {
+	file->limit = tempcompress_limit_register(file->spill, BufFileGetSegment(file->buffile, 0, false),
+											  shrink, owner);
+}
+
+/*
+ * Announce that a member of a FileSet is to stay as it is.  Whoever deletes it
+ * will count only its final size, so we count what it has had beyond that.
+ */
+void
+tempcompress_file_finish(TempCompressFile *file)
+{
+	if (file->limit != NULL && file->peak_size > file->size)
+		pgstat_report_temp_bytes(file->peak_size - file->size);
 	tempcompress_limit_unregister(file->limit);
 	file->limit = NULL;
-	if (shrink != NULL)
-		file->limit = tempcompress_limit_register(file->spill, BufFileGetSegment(file->buffile, 0, false),
-												  shrink, owner);
 }
 
 /*
@@ -175,12 +186,13 @@ const char *
 tempcompress_file_locate(TempCompressFile *file, int64 *offset)
 {
 	int64		segno = *offset / BUFFILE_SEGMENT_SIZE;
+	File		segment;
 
-	while (BufFileGetSegment(file->buffile, segno, false) < 0)
+	while ((segment = BufFileGetSegment(file->buffile, segno, false)) < 0)
 		segno--;
 	*offset -= segno * BUFFILE_SEGMENT_SIZE;
 
-	return FilePathName(BufFileGetSegment(file->buffile, segno, false));
+	return FilePathName(segment);
 }
 
 /*

@@ -19,8 +19,7 @@
  * If we find one where none was meant, no harm is done: splitting and joining
  * are inverses for any data in which the chain holds.
  *
- * Portions Copyright (c) 1996-2026, PostgreSQL Global Development Group
- * Portions Copyright (c) 1994, Regents of the University of California
+ * Copyright (c) 2026, PostgreSQL Global Development Group
  *
  * IDENTIFICATION
  *	  src/backend/storage/tempcompress/planes.c
@@ -30,9 +29,9 @@
 
 #include "postgres.h"
 
+#include "port/simd.h"
 #include "storage/tempcompress_internal.h"
 #include "storage/tempcompress_planes.h"
-#include "storage/tempcompress_simd.h"
 
 /* With fewer rows than this, planes are too short to be of use. */
 #define MIN_ROWS		16
@@ -71,6 +70,77 @@ typedef struct TempCompressSplit
 /* The workspaces for the two parts of such a payload */
 static TempCompressScratch planes_scratch;
 static TempCompressScratch rest_scratch;
+
+/* Operations that port/simd.h lacks */
+#if defined(USE_SSE2)
+#define plane_store(p, v)	_mm_storeu_si128((__m128i *) (p), v)
+#define plane_zip_low		_mm_unpacklo_epi8
+#define plane_zip_high		_mm_unpackhi_epi8
+#elif defined(USE_NEON)
+#define plane_store			vst1q_u8
+#define plane_zip_low		vzip1q_u8
+#define plane_zip_high		vzip2q_u8
+#endif
+
+#ifndef USE_NO_SIMD
+/*
+ * Interleave four vectors, byte by byte.
+ */
+static inline void
+plane_zip(Vector8 a, Vector8 b, Vector8 c, Vector8 d, Vector8 *result)
+{
+	Vector8		ac_low = plane_zip_low(a, c);
+	Vector8		ac_high = plane_zip_high(a, c);
+	Vector8		bd_low = plane_zip_low(b, d);
+	Vector8		bd_high = plane_zip_high(b, d);
+
+	result[0] = plane_zip_low(ac_low, bd_low);
+	result[1] = plane_zip_high(ac_low, bd_low);
+	result[2] = plane_zip_low(ac_high, bd_high);
+	result[3] = plane_zip_high(ac_high, bd_high);
+}
+#endif
+
+/*
+ * Transpose a square of PLANE_BLOCK lines, which begin at the given offsets from
+ * src and dst.  The lines of dst may overlap, and then later ones win.
+ */
+static inline void
+plane_transpose(const uint8 *src, const uint32 *src_lines, uint8 *dst, const uint32 *dst_lines)
+{
+#ifdef USE_NO_SIMD
+	for (int i = 0; i < PLANE_BLOCK; i++)
+	{
+		for (int j = 0; j < PLANE_BLOCK; j++)
+			dst[dst_lines[i] + j] = src[src_lines[j] + i];
+	}
+#else
+	Vector8		half[PLANE_BLOCK];
+	Vector8		v[4];
+
+	/*
+	 * Interleaving the four quarters of a square rotates the eight bits of
+	 * each byte's index by two places, so doing it twice transposes it.
+	 */
+	for (int i = 0; i < 4; i++)
+	{
+		vector8_load(&v[0], src + src_lines[i]);
+		vector8_load(&v[1], src + src_lines[i + 4]);
+		vector8_load(&v[2], src + src_lines[i + 8]);
+		vector8_load(&v[3], src + src_lines[i + 12]);
+		plane_zip(v[0], v[1], v[2], v[3], &half[4 * i]);
+	}
+
+	for (int i = 0; i < 4; i++)
+	{
+		plane_zip(half[i], half[i + 4], half[i + 8], half[i + 12], v);
+		plane_store(dst + dst_lines[4 * i], v[0]);
+		plane_store(dst + dst_lines[4 * i + 1], v[1]);
+		plane_store(dst + dst_lines[4 * i + 2], v[2]);
+		plane_store(dst + dst_lines[4 * i + 3], v[3]);
+	}
+#endif
+}
 
 /* Get space for TempCompressRows.starts, and its padding, for "len" bytes of data. */
 static uint32 *

@@ -4,8 +4,8 @@
  *	  Compact forms of a single byte plane.
  *
  * A plane holds the same byte of many rows.  Most are constant, or vary over
- * a small range or a few values, or are random.  All of those can be stored
- * in close to their least size with no search for matches.
+ * a small range, or are random.  All of those can be stored in close to their
+ * least size with no search for matches.
  *
  * A packed plane begins with a byte that gives its form and a number of bits.
  * What follows depends on the form:
@@ -16,17 +16,17 @@
  *					the bytes with that gap closed
  *	PLANE_DELTA		the first byte and a base; for each byte, the excess over
  *					the base of its difference from the byte before
- *	PLANE_DICT		2^bits values; for each byte, an index into them
  *	PLANE_RUNS		a bitmap of the bytes that differ from the one before; the
  *					first byte, and those bytes
  *
  * The numbers "for each byte" take the given number of bits each.  A constant
  * plane is a PLANE_RANGE of zero bits.  PLANE_GAP suits digits mixed with
- * letters or punctuation, and small numbers of either sign; it is much quicker
- * than PLANE_DICT.
+ * letters or punctuation, and small numbers of either sign.
  *
- * Portions Copyright (c) 1996-2026, PostgreSQL Global Development Group
- * Portions Copyright (c) 1994, Regents of the University of California
+ * The loops over single bytes are written so that the compiler can vectorize
+ * them, and this file is built with the flags for that.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
  *
  * IDENTIFICATION
  *	  src/backend/storage/tempcompress/planes_pack.c
@@ -39,7 +39,6 @@
 #include "port/pg_bitutils.h"
 #include "port/pg_bswap.h"
 #include "storage/tempcompress_planes.h"
-#include "storage/tempcompress_simd.h"
 
 typedef enum TempCompressPlaneForm
 {
@@ -47,7 +46,6 @@ typedef enum TempCompressPlaneForm
 	PLANE_RANGE,
 	PLANE_GAP,
 	PLANE_DELTA,
-	PLANE_DICT,
 	PLANE_RUNS,
 } TempCompressPlaneForm;
 
@@ -55,7 +53,8 @@ typedef enum TempCompressPlaneForm
 #define PLANE_TAG_FORM(tag)		((tag) >> 3)
 #define PLANE_TAG_BITS(tag)		((tag) & 7)
 
-#define MAX_DICT_BITS	5
+/* Added to the difference between two bytes, to put small ones in order */
+#define DELTA_BIAS		128
 
 /* Numbers are packed eight at a time, into "bits" bytes. */
 #define NUM_OCTETS(count)	(((count) + 7) / 8)
@@ -64,7 +63,6 @@ typedef enum TempCompressPlaneForm
 #define EACH_UINT16		UINT64CONST(0x0001000100010001)
 #define EACH_UINT32		UINT64CONST(0x0000000100000001)
 #define LOW_BITS(n)		((UINT64CONST(1) << (n)) - 1)
-#define LOW_NIBBLES		(EACH_BYTE * LOW_BITS(4))
 
 /* Access eight bytes as a little-endian word. */
 static inline uint64
@@ -95,19 +93,9 @@ bits_for(int max)
 	return max == 0 ? 0 : pg_leftmost_one_pos32(max) + 1;
 }
 
-/* The space that pack_bits() takes. */
-static inline int
-packed_size(int count, int bits)
-{
-	return bits == 4 ? TYPEALIGN(PLANE_BLOCK, count) / 2 : NUM_OCTETS(count) * bits;
-}
-
 /*
- * Store the excess of each byte over "base" in the given number of bits.
- *
- * In general we close up the gaps between bytes, then between pairs, then
- * between fours.  Four bits, which is what digits need, has a much quicker
- * way: the second half of the plane is laid over the first.
+ * Store the excess of each byte over "base" in the given number of bits.  We
+ * close up the gaps between bytes, then between pairs, then between fours.
  */
 static uint8 *
 pack_bits(const uint8 *bytes, int count, uint8 base, int bits, uint8 *out)
@@ -115,16 +103,6 @@ pack_bits(const uint8 *bytes, int count, uint8 base, int bits, uint8 *out)
 	const uint64 bases = EACH_BYTE * base;
 	const uint64 low_bytes = EACH_UINT16 * LOW_BITS(8);
 	const uint64 low_pairs = EACH_UINT32 * LOW_BITS(16);
-
-	if (bits == 4)
-	{
-		int			half = packed_size(count, bits);
-
-		for (int i = 0; i < half; i += 8)
-			store_word(out + i, (load_word(bytes + i) - bases) |
-					   (load_word(bytes + half + i) - bases) << 4);
-		return out + half;
-	}
 
 	for (int i = 0; i < count; i += 8)
 	{
@@ -148,20 +126,6 @@ unpack_bits(const uint8 *in, int count, uint8 base, int bits, uint8 *bytes)
 	const uint64 pairs = EACH_UINT32 * LOW_BITS(2 * bits);
 	const uint64 singles = EACH_UINT16 * LOW_BITS(bits);
 
-	if (bits == 4)
-	{
-		int			half = packed_size(count, bits);
-
-		for (int i = 0; i < half; i += 8)
-		{
-			uint64		word = load_word(in + i);
-
-			store_word(bytes + i, (word & LOW_NIBBLES) + bases);
-			store_word(bytes + half + i, (word >> 4 & LOW_NIBBLES) + bases);
-		}
-		return;
-	}
-
 	for (int i = 0; i < count; i += 8)
 	{
 		uint64		word = load_word(in);
@@ -175,75 +139,73 @@ unpack_bits(const uint8 *in, int count, uint8 base, int bits, uint8 *bytes)
 }
 
 /*
- * Replace each of "count" bytes, a multiple of eight, by its biased difference
- * from the one before.  The high bits are kept out of the subtraction, so that
- * nothing is borrowed from the next byte.
+ * Find the least and greatest of "count" bytes, after subtracting "origin" from
+ * each modulo 256.
  */
-static void
-take_deltas(uint8 *plane, int count)
+static inline void
+find_span(const uint8 *bytes, int count, uint8 origin, uint8 *min, uint8 *max)
 {
-	const uint64 high = EACH_BYTE * PLANE_DELTA_BIAS;
+	uint8		low = PG_UINT8_MAX;
+	uint8		high = 0;
 
-	for (int i = count - 8; i >= 0; i -= 8)
+	for (int i = 0; i < count; i++)
 	{
-		uint64		word = load_word(plane + i);
-		uint64		before = load_word(plane + i - 1);
+		uint8		byte = bytes[i] - origin;
 
-		store_word(plane + i,
-				   ((word | high) - (before & ~high)) ^ ((word ^ before) & high));
+		low = Min(low, byte);
+		high = Max(high, byte);
 	}
+	*min = low;
+	*max = high;
 }
 
-/* Replace each of "count" bytes, rounded up to four, by its table entry. */
+/* Subtract "amount", modulo 256, from the bytes that are at least "threshold". */
 static void
-translate(const uint8 *bytes, int count, const uint8 *table, uint8 *out)
+lower_bytes(uint8 *bytes, int count, uint8 threshold, uint8 amount)
 {
-	for (int i = 0; i < count; i += 4)
-	{
-		out[i] = table[bytes[i]];
-		out[i + 1] = table[bytes[i + 1]];
-		out[i + 2] = table[bytes[i + 2]];
-		out[i + 3] = table[bytes[i + 3]];
-	}
+	for (int i = 0; i < count; i++)
+		bytes[i] -= bytes[i] >= threshold ? amount : 0;
 }
 
 /*
- * Collect the distinct values in a plane, and set indexes[] to the place of
- * each among them.  Returns their number, or 0 if it exceeds "limit".
+ * Find each byte's biased difference from the one before, and return the number
+ * that do differ.
  */
 static int
-find_values(const uint8 *plane, int count, TempCompressPlaneStats stats, int limit,
-			uint8 *values, uint8 *indexes)
+take_deltas(const uint8 *plane, int count, uint8 *deltas)
 {
-	uint64		seen = 0;
-	int			step = Max(count / (4 * limit), 1) | 1;
-	int			nvalues = 0;
+	int			nchanges = 0;
 
-	/* If there are too many, the low bits of a sample usually show it. */
-	for (int i = 0; i < count; i += step)
-		seen |= UINT64CONST(1) << (plane[i] % 64);
-	if (pg_popcount64(seen) > limit)
-		return 0;
-
-	memset(indexes, 0, PG_UINT8_MAX + 1);
-	for (int i = 0; i < count; i += 4)
+	for (int i = 0; i < count; i++)
 	{
-		indexes[plane[i]] = 1;
-		indexes[plane[i + 1]] = 1;
-		indexes[plane[i + 2]] = 1;
-		indexes[plane[i + 3]] = 1;
+		uint8		delta = plane[i] - plane[i - 1];
+
+		deltas[i] = delta + DELTA_BIAS;
+		nchanges += delta != 0;
 	}
 
-	for (int value = stats.min; value <= stats.max; value++)
-	{
-		int			present = indexes[value];
+	return nchanges;
+}
 
-		values[nvalues] = value;
-		indexes[value] = nvalues;
-		nvalues += present;
+static uint8 *
+pack_runs(const uint8 *plane, int noctets, uint8 *changes)
+{
+	const uint64 high = EACH_BYTE * 0x80;
+	uint8	   *out = changes + noctets;
+
+	*out++ = plane[0];
+	for (int i = 0; i < noctets; i++, plane += 8)
+	{
+		uint64		word = load_word(plane) ^ load_word(plane - 1);
+
+		/* Keep one bit of each byte that is not zero, and collect those. */
+		word = (((word & ~high) + ~high) | word) & high;
+		changes[i] = word * UINT64CONST(0x0002040810204081) >> 56;
+		for (uint32 left = changes[i]; left != 0; left &= left - 1)
+			*out++ = plane[pg_rightmost_one_pos32(left)];
 	}
 
-	return nvalues <= limit ? nvalues : 0;
+	return out;
 }
 
 /*
@@ -251,7 +213,7 @@ find_values(const uint8 *plane, int count, TempCompressPlaneStats stats, int lim
  * the output.  TEMPCOMPRESS_PLANES_SLACK bytes after that may be clobbered.
  *
  * The plane must be padded to a multiple of PLANE_BLOCK with copies of its
- * last byte.  We use it, and the byte before it, as workspace.
+ * last byte.  We may change it, and the byte before it.
  */
 uint8 *
 tempcompress_planes_pack(uint8 *plane, int count, uint8 *out)
@@ -259,13 +221,14 @@ tempcompress_planes_pack(uint8 *plane, int count, uint8 *out)
 	static TempCompressScratch scratch;
 	int			padded = TYPEALIGN(PLANE_BLOCK, count);
 	int			noctets = NUM_OCTETS(count);
-	uint8	   *changes;
-	uint8		values[PG_UINT8_MAX + 1];
-	uint8		indexes[PG_UINT8_MAX + 1];
-	TempCompressPlaneStats stats;
+	uint8	   *deltas;
 	TempCompressPlaneForm form = PLANE_RAW;
 	int			bits = 0;
 	int			size = count;
+	uint8		min;
+	uint8		max;
+	uint8		min_delta;
+	uint8		max_delta;
 	uint8		middle;
 	uint8		above;
 	uint8		below;
@@ -274,8 +237,7 @@ tempcompress_planes_pack(uint8 *plane, int count, uint8 *out)
 	int			range_bits;
 	int			gap_bits;
 	int			delta_bits;
-	int			runs_size;
-	int			dict_bits;
+	int			nchanges;
 
 	if (memcmp(plane, plane + 1, count - 1) == 0)
 	{
@@ -284,63 +246,45 @@ tempcompress_planes_pack(uint8 *plane, int count, uint8 *out)
 		return out;
 	}
 
-	changes = tempcompress_scratch(&scratch, padded / BITS_PER_BYTE);
-	plane[-1] = plane[0];
-	stats = plane_survey(plane, padded, changes);
-
 	/* Find the smallest form.  A slower one has to be clearly smaller. */
-	range_bits = bits_for(stats.max - stats.min);
-	if (1 + packed_size(count, range_bits) < size)
+	find_span(plane, padded, 0, &min, &max);
+	range_bits = bits_for(max - min);
+	if (1 + noctets * range_bits < size)
 	{
 		form = PLANE_RANGE;
 		bits = range_bits;
-		size = 1 + packed_size(count, bits);
+		size = 1 + noctets * bits;
 	}
 
 	/* Seen from the middle, the bytes below it wrap around to the top. */
-	middle = (stats.min + stats.max + 1) / 2;
-	plane_span(plane, padded, middle, &above, &below);
+	middle = (min + max + 1) / 2;
+	find_span(plane, padded, middle, &above, &below);
 	gap_start = middle + below + 1;
 	gap_size = middle + above - gap_start;
-	gap_bits = bits_for(stats.max - stats.min - gap_size);
-	if (3 + packed_size(count, gap_bits) < size)
+	gap_bits = bits_for(max - min - gap_size);
+	if (3 + noctets * gap_bits < size)
 	{
 		form = PLANE_GAP;
 		bits = gap_bits;
-		size = 3 + packed_size(count, bits);
+		size = 3 + noctets * bits;
 	}
 
-	delta_bits = bits_for(stats.max_delta - stats.min_delta);
-	if (2 + packed_size(count, delta_bits) < size - noctets / 2)
+	plane[-1] = plane[0];
+	deltas = tempcompress_scratch(&scratch, padded);
+	nchanges = take_deltas(plane, padded, deltas);
+	find_span(deltas, padded, 0, &min_delta, &max_delta);
+	delta_bits = bits_for(max_delta - min_delta);
+	if (2 + noctets * delta_bits < size - noctets / 2)
 	{
 		form = PLANE_DELTA;
 		bits = delta_bits;
-		size = 2 + packed_size(count, bits);
+		size = 2 + noctets * bits;
 	}
 
-	runs_size = noctets + 1 + pg_popcount((const char *) changes, noctets);
-	if (runs_size < size - noctets / 2)
+	if (noctets + 1 + nchanges < size - noctets / 2)
 	{
 		form = PLANE_RUNS;
 		bits = 0;
-		size = runs_size;
-	}
-
-	dict_bits = MAX_DICT_BITS;
-	while (dict_bits > 0 &&
-		   (1 << dict_bits) + packed_size(count, dict_bits) >= size - noctets / 2)
-		dict_bits--;
-	if (dict_bits > 0)
-	{
-		int			nvalues = find_values(plane, padded, stats, 1 << dict_bits,
-										  values, indexes);
-
-		if (nvalues > 0)
-		{
-			form = PLANE_DICT;
-			bits = bits_for(nvalues - 1);
-			memset(values + nvalues, 0, (1 << bits) - nvalues);
-		}
 	}
 
 	*out++ = PLANE_TAG(form, bits);
@@ -351,37 +295,23 @@ tempcompress_planes_pack(uint8 *plane, int count, uint8 *out)
 			return out + count;
 
 		case PLANE_RANGE:
-			*out++ = stats.min;
-			return pack_bits(plane, count, stats.min, bits, out);
+			*out++ = min;
+			return pack_bits(plane, count, min, bits, out);
 
 		case PLANE_GAP:
 			*out++ = gap_start;
 			*out++ = gap_size;
-			*out++ = stats.min;
-			plane_lower(plane, padded, gap_start, gap_size);
-			return pack_bits(plane, count, stats.min, bits, out);
+			*out++ = min;
+			lower_bytes(plane, padded, gap_start, gap_size);
+			return pack_bits(plane, count, min, bits, out);
 
 		case PLANE_DELTA:
 			*out++ = plane[0];
-			*out++ = stats.min_delta;
-			take_deltas(plane, padded);
-			return pack_bits(plane, count, stats.min_delta, bits, out);
-
-		case PLANE_DICT:
-			memcpy(out, values, 1 << bits);
-			translate(plane, padded, indexes, plane);
-			return pack_bits(plane, count, 0, bits, out + (1 << bits));
+			*out++ = min_delta;
+			return pack_bits(deltas, count, min_delta, bits, out);
 
 		case PLANE_RUNS:
-			memcpy(out, changes, noctets);
-			out += noctets;
-			*out++ = plane[0];
-			for (int i = 0; i < noctets; i++)
-			{
-				for (uint32 left = changes[i]; left != 0; left &= left - 1)
-					*out++ = plane[i * 8 + pg_rightmost_one_pos32(left)];
-			}
-			return out;
+			return pack_runs(plane, noctets, out);
 	}
 
 	pg_unreachable();
@@ -433,7 +363,7 @@ tempcompress_planes_unpack(const uint8 *in, const uint8 *end, uint8 *plane, int 
 			break;
 
 		case PLANE_RANGE:
-			size = 1 + packed_size(count, bits);
+			size = 1 + noctets * bits;
 			if (size > end - in)
 				return NULL;
 			if (bits == 0)
@@ -443,32 +373,24 @@ tempcompress_planes_unpack(const uint8 *in, const uint8 *end, uint8 *plane, int 
 			break;
 
 		case PLANE_GAP:
-			size = 3 + packed_size(count, bits);
+			size = 3 + noctets * bits;
 			if (size > end - in)
 				return NULL;
 			unpack_bits(in + 3, count, in[2], bits, plane);
-			plane_lower(plane, TYPEALIGN(PLANE_BLOCK, count), in[0], -in[1]);
+			lower_bytes(plane, TYPEALIGN(PLANE_BLOCK, count), in[0], -in[1]);
 			break;
 
 		case PLANE_DELTA:
-			size = 2 + packed_size(count, bits);
+			size = 2 + noctets * bits;
 			if (size > end - in)
 				return NULL;
 			unpack_bits(in + 2, count, in[1], bits, plane);
 			value = in[0];
 			for (int i = 0; i < count; i++)
 			{
-				value += plane[i] - PLANE_DELTA_BIAS;
+				value += plane[i] - DELTA_BIAS;
 				plane[i] = value;
 			}
-			break;
-
-		case PLANE_DICT:
-			size = (1 << bits) + packed_size(count, bits);
-			if (size > end - in)
-				return NULL;
-			unpack_bits(in + (1 << bits), count, 0, bits, plane);
-			translate(plane, count, in, plane);
 			break;
 
 		case PLANE_RUNS:

@@ -8,8 +8,7 @@
  * rows.  We find out by trying a few "recipes" on one frame, and follow the
  * best until the results drift or it gets old.
  *
- * Portions Copyright (c) 1996-2026, PostgreSQL Global Development Group
- * Portions Copyright (c) 1994, Regents of the University of California
+ * Copyright (c) 2026, PostgreSQL Global Development Group
  *
  * IDENTIFICATION
  *	  src/backend/storage/tempcompress/planes_recipe.c

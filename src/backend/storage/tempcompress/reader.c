@@ -46,9 +46,8 @@ struct TempCompressReader
 
 	TempCompressCache *cache;	/* if not NULL, takes the place of the buffer */
 	TempCompressMark last;		/* the frame last read, in case it is evicted */
-	TempCompressMark *marks;	/* in order; NULL if none are kept */
-	int			nmarks;
-	int64		mark_spacing;	/* least distance between them */
+	TempCompressIndex *index;	/* has no marks if none are kept */
+	TempCompressIndex own_index;	/* what that is, unless we are given one */
 
 	int64		distance;		/* to read ahead; 0 if we have not been told */
 	int64		prefetched;		/* the offset up to which we have */
@@ -67,11 +66,28 @@ tempcompress_reader_create(MemoryContext context, const TempCompressStream *stre
 {
 	TempCompressReader *reader = MemoryContextAllocZero(context, sizeof(*reader));
 
+	reader->index = &reader->own_index;
 	reader->stream = stream;
 	reader->storage = storage;
 	reader->owner = owner;
 
 	return reader;
+}
+
+/*
+ * Have a reader keep marks in an index.  That can be passed on to the stream's
+ * next reader, and goes away with the spill.
+ */
+void
+tempcompress_reader_use_index(TempCompressReader *reader, TempCompressSpill *spill,
+							  TempCompressIndex *index)
+{
+	reader->index = index;
+	if (index->marks == NULL)
+	{
+		index->marks = MemoryContextAllocZero(spill->context, sizeof(TempCompressMark));
+		index->nmarks = 1;
+	}
 }
 
 /*
@@ -83,8 +99,7 @@ void
 tempcompress_reader_use_cache(TempCompressReader *reader, TempCompressSpill *spill, Size share)
 {
 	reader->cache = tempcompress_cache_create(spill, &reader->window, share);
-	reader->marks = MemoryContextAllocZero(spill->context, sizeof(TempCompressMark));
-	reader->nmarks = 1;
+	tempcompress_reader_use_index(reader, spill, &reader->own_index);
 }
 
 /*
@@ -102,21 +117,22 @@ tempcompress_reader_window(TempCompressReader *reader)
 void
 tempcompress_reader_mark(TempCompressReader *reader, TempCompressMark mark)
 {
-	if (reader->marks == NULL ||
-		mark.pos <= reader->marks[reader->nmarks - 1].pos + reader->mark_spacing)
+	TempCompressIndex *index = reader->index;
+
+	if (index->marks == NULL || mark.pos <= index->marks[index->nmarks - 1].pos + index->spacing)
 		return;
 
-	if (reader->nmarks == MAX_MARKS)
+	if (index->nmarks == MAX_MARKS)
 	{
-		reader->nmarks /= 2;
-		for (int i = 1; i < reader->nmarks; i++)
-			reader->marks[i] = reader->marks[2 * i];
-		reader->mark_spacing = Max(2 * reader->mark_spacing, COMPRESS_BLCKSZ + 1);
+		index->nmarks /= 2;
+		for (int i = 1; i < index->nmarks; i++)
+			index->marks[i] = index->marks[2 * i];
+		index->spacing = Max(2 * index->spacing, COMPRESS_BLCKSZ + 1);
 	}
-	else if (pg_nextpower2_32(reader->nmarks) == (uint32) reader->nmarks)
-		reader->marks = repalloc_array(reader->marks, TempCompressMark, 2 * reader->nmarks);
+	else if (pg_nextpower2_32(index->nmarks) == (uint32) index->nmarks)
+		index->marks = repalloc_array(index->marks, TempCompressMark, 2 * index->nmarks);
 
-	reader->marks[reader->nmarks++] = mark;
+	index->marks[index->nmarks++] = mark;
 }
 
 /*
@@ -126,13 +142,13 @@ static int
 reader_count_marks(TempCompressReader *reader, int64 pos)
 {
 	int			low = 0;
-	int			high = reader->nmarks;
+	int			high = reader->index->nmarks;
 
 	while (low < high)
 	{
 		int			middle = low + (high - low) / 2;
 
-		if (reader->marks[middle].pos <= pos)
+		if (reader->index->marks[middle].pos <= pos)
 			low = middle + 1;
 		else
 			high = middle;
@@ -184,8 +200,8 @@ reader_find(TempCompressReader *reader, int64 pos, TempCompressMark *mark)
 		*mark = reader->ahead;
 	if (reader->last.pos <= pos && reader->last.pos > mark->pos)
 		*mark = reader->last;
-	if (nmarks > 0 && reader->marks[nmarks - 1].pos > mark->pos)
-		*mark = reader->marks[nmarks - 1];
+	if (nmarks > 0 && reader->index->marks[nmarks - 1].pos > mark->pos)
+		*mark = reader->index->marks[nmarks - 1];
 
 	for (;;)
 	{
@@ -377,26 +393,12 @@ tempcompress_reader_hint(TempCompressReader *reader, TempCompressMark mark)
 }
 
 /*
- * Return where the frame that holds "pos" begins.
- */
-TempCompressMark
-tempcompress_reader_locate(TempCompressReader *reader, int64 pos)
-{
-	TempCompressMark mark;
-
-	reader_find(reader, pos, &mark);
-	tempcompress_reader_hint(reader, mark);
-
-	return mark;
-}
-
-/*
  * Forget where the frames after "pos" are, because they are about to move.
  */
 void
 tempcompress_reader_forget(TempCompressReader *reader, int64 pos)
 {
-	reader->nmarks = reader_count_marks(reader, pos);
+	reader->index->nmarks = reader_count_marks(reader, pos);
 	reader->prefetched = 0;
 	reader->ahead_header.stored_len = 0;
 	if (reader->ahead.pos > pos)
@@ -405,13 +407,32 @@ tempcompress_reader_forget(TempCompressReader *reader, int64 pos)
 		memset(&reader->last, 0, sizeof(TempCompressMark));
 }
 
+/*
+ * Announce that the frames from the one that holds "pos" are to be discarded, and
+ * return where that begins.  What it has before "pos" is copied to "data".
+ */
+TempCompressMark
+tempcompress_reader_cut(TempCompressReader *reader, int64 pos, char *data)
+{
+	TempCompressMark mark;
+
+	Assert(reader->cache == NULL);
+
+	reader_find(reader, pos, &mark);
+	tempcompress_read(reader, mark.pos, data, pos - mark.pos);
+	tempcompress_reader_forget(reader, mark.pos);
+	reader->window.len = 0;
+
+	return mark;
+}
+
 void
 tempcompress_reader_free(TempCompressReader *reader)
 {
 	if (reader->cache != NULL)
 		tempcompress_cache_free(reader->cache);
-	if (reader->marks != NULL)
-		pfree(reader->marks);
+	if (reader->own_index.marks != NULL)
+		pfree(reader->own_index.marks);
 	if (reader->buffer != NULL)
 		pfree(reader->buffer);
 	pfree(reader);

@@ -118,6 +118,15 @@ tempcompress_spill_peak_memory(TempCompressSpill *spill)
 }
 
 /*
+ * Announce that a spill is for replication, whose user gets all the rows anyway.
+ */
+void
+tempcompress_spill_set_exempt(TempCompressSpill *spill)
+{
+	spill->exempt = true;
+}
+
+/*
  * Call this before making a frame.  If its rows may not be compressed, no codec
  * touches the spill again, not even to take space back.
  */
@@ -135,41 +144,6 @@ void
 tempcompress_spill_relearn(TempCompressSpill *spill)
 {
 	tempcompress_encoder_reset(spill->encoder);
-}
-
-/*
- * Return the spill for one more stream, as temp_file_compression is now.  A set
- * starts as zeroes.
- */
-TempCompressSpill *
-tempcompress_spill_acquire(TempCompressSpillSet *set, MemoryContext parent)
-{
-	TempCompression method = temp_file_compression;
-
-	if (set->spills[method] == NULL)
-		set->spills[method] = tempcompress_spill_create(parent, method);
-	set->nstreams[method]++;
-
-	/* Whoever may replicate gets all the rows anyway. */
-	set->spills[method]->exempt = true;
-
-	return set->spills[method];
-}
-
-/*
- * Undo that.  A spill is freed along with the last of its streams.
- */
-void
-tempcompress_spill_release(TempCompressSpillSet *set, TempCompressSpill *spill)
-{
-	for (size_t i = 0; i < lengthof(set->spills); i++)
-	{
-		if (set->spills[i] == spill && --set->nstreams[i] == 0)
-		{
-			tempcompress_spill_free(spill);
-			set->spills[i] = NULL;
-		}
-	}
 }
 
 /*

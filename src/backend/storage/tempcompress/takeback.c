@@ -125,7 +125,6 @@ tempcompress_take_back(TempCompressSpill *spill, TempCompressStream *stream,
 		}
 		if (reader != NULL)
 			tempcompress_reader_forget(reader, stream->settled.pos);
-		stream->moves++;
 
 		while (stream->settled.offset < stream->end.offset)
 		{
@@ -151,8 +150,7 @@ tempcompress_take_back(TempCompressSpill *spill, TempCompressStream *stream,
 
 /*
  * Make a stream end where one of its frames begins.  Its writer must have been
- * flushed, and its readers cannot be used again.  Returns the size at which the
- * owner can cut its storage.
+ * flushed.  Returns the size at which the owner can cut its storage.
  */
 int64
 tempcompress_stream_cut(TempCompressStream *stream, TempCompressMark mark)

@@ -514,8 +514,8 @@ writer_pause(TempCompressWriter *writer)
 
 /*
  * Announce that the writers that a spill has used so far will now be idle.  If
- * that is "for_long", or their buffers are worth having for others, they give
- * them up.
+ * their buffers are worth having for others, they give them up.
+ * They also do so if the pause is "for_long".
  */
 void
 tempcompress_writers_pause(TempCompressSpill *spill, bool for_long)

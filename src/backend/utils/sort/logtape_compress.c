@@ -64,7 +64,7 @@ struct CompressedTapeSet
 	TempCompressFile *file;
 	bool		preallocate;
 	int64		nblocks;		/* that have been allocated */
-	int64		peak_size;		/* of the file */
+	int64		imported;		/* the size of workers' files */
 	Bitmapset  *free;			/* of those blocks, if below INT_MAX */
 	int			first_free;		/* there is none before this */
 	dlist_head	tapes;
@@ -128,7 +128,7 @@ CompressedTapeSetSpill(CompressedTapeSet *set)
 int64
 CompressedTapeSetBlocks(CompressedTapeSet *set)
 {
-	return (set->peak_size + BLCKSZ - 1) / BLCKSZ;
+	return (tempcompress_file_peak(set->file) + set->imported + BLCKSZ - 1) / BLCKSZ;
 }
 
 static int64
@@ -176,7 +176,6 @@ set_fill_last_block(CompressedTapeSet *set)
 	int64		size = tempcompress_file_size(set->file);
 
 	tempcompress_file_transfer(set->file, zeroes.data, TYPEALIGN64(BLCKSZ, size) - size, size, true);
-	set->peak_size = Max(set->peak_size, tempcompress_file_size(set->file));
 	set_reserve(set);
 }
 
@@ -301,7 +300,6 @@ storage_write(void *owner, const char *src, size_t len, int64 offset)
 	}
 
 	tape_transfer(tape, unconstify(char *, src), len, offset, true);
-	set->peak_size = Max(set->peak_size, tempcompress_file_size(set->file));
 	set_reserve(set);
 }
 
@@ -513,7 +511,7 @@ CompressedTapeExport(CompressedTape *tape)
 	int64		offset = tempcompress_file_size(set->file);
 
 	/* From now on, no block can move. */
-	tempcompress_file_set_shrinker(set->file, NULL, NULL);
+	tempcompress_file_finish(set->file);
 
 	directory->nblocks = tape->map.nblocks;
 	directory->stream = tape->stream;
@@ -559,8 +557,8 @@ CompressedTapeImport(CompressedTapeSet *set, int64 handle, int64 first_block, in
 
 	/* The leader cannot write, so has no use for free blocks. */
 	tape->nreleased = tape->map.nblocks;
-	set->peak_size += file_size;
-	tempcompress_file_set_shrinker(set->file, NULL, NULL);
+	set->imported += file_size;
+	tempcompress_file_finish(set->file);
 
 	return tape;
 }

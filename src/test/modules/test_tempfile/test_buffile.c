@@ -219,12 +219,13 @@ test_buffile_shared(PG_FUNCTION_ARGS)
 	dsm_segment *segment;
 	FileSet    *fileset = &create_fileset(&segment)->fs;
 	TempCompressSpill *spill = create_spill();
+	TempCompressIndex index = {0};
 	TempCompressStream stream;
 	int64		stored;
 
 	model->file = BufFileCreateFileSet(fileset, "test");
 	BufFileCompress(model->file, spill, BLCKSZ);
-	tempcompress_reader_use_cache(BufFileGetCompressed(model->file)->reader, spill, BLCKSZ);
+	tempcompress_reader_use_index(BufFileGetCompressed(model->file)->reader, spill, &index);
 	model->frame_size = PG_GETARG_INT32(2);
 	model->shared = true;
 	model_run(model, Max(size - 10, 0));

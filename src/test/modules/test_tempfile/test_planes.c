@@ -17,13 +17,12 @@
 #include "miscadmin.h"
 #include "storage/tempcompress_internal.h"
 #include "storage/tempcompress_planes.h"
-#include "storage/tempcompress_simd.h"
 #include "test_tempfile.h"
 
 #define MAX_COUNT	1024
 
 /* Kinds of plane, and the most bits that each should take for a byte. */
-static const int plane_bits[] = {0, 1, 3, 4, 7, 4, 3, 2, 2, 2, 8};
+static const int plane_bits[] = {0, 1, 3, 4, 7, 4, 3, 2, 2, 8};
 
 static void
 random_plane(pg_prng_state *prng, int kind, uint8 *plane, int count)
@@ -44,8 +43,6 @@ random_plane(pg_prng_state *prng, int kind, uint8 *plane, int count)
 		else if (kind == 7)
 			value += r % 4;
 		else if (kind == 8)
-			value = base + 37 * (r % 4);
-		else if (kind == 9)
 			value = i % 10 == 0 ? r : value;
 		else
 			value = r;
@@ -53,42 +50,6 @@ random_plane(pg_prng_state *prng, int kind, uint8 *plane, int count)
 	}
 	for (int i = count; i % PLANE_BLOCK != 0; i++)
 		plane[i] = value;
-}
-
-/* The vector code must give the same bytes as the portable code. */
-static void
-check_inner_loops(pg_prng_state *prng, const uint8 *plane, int count)
-{
-	uint8		a[MAX_COUNT] = {0};
-	uint8		b[MAX_COUNT] = {0};
-	uint32		from[PLANE_BLOCK];
-	uint32		to[PLANE_BLOCK];
-	uint8		x = pg_prng_uint32(prng);
-	uint8		y = pg_prng_uint32(prng);
-	TempCompressPlaneStats stats_a = plane_survey(plane, count, a);
-	TempCompressPlaneStats stats_b = plane_survey_portable(plane, count, b);
-
-	EXPECT(memcmp(&stats_a, &stats_b, sizeof(TempCompressPlaneStats)) == 0);
-	EXPECT(memcmp(a, b, MAX_COUNT) == 0);
-
-	plane_span(plane, count, x, &a[0], &a[1]);
-	plane_span_portable(plane, count, x, &b[0], &b[1]);
-	EXPECT(memcmp(a, b, MAX_COUNT) == 0);
-
-	memcpy(a, plane, count);
-	memcpy(b, plane, count);
-	plane_lower(a, count, x, y);
-	plane_lower_portable(b, count, x, y);
-	EXPECT(memcmp(a, b, MAX_COUNT) == 0);
-
-	for (int i = 0; i < PLANE_BLOCK; i++)
-	{
-		from[i] = pg_prng_uint64_range(prng, 0, count - PLANE_BLOCK);
-		to[i] = pg_prng_uint64_range(prng, 0, count - PLANE_BLOCK);
-	}
-	plane_transpose(plane, from, a, to);
-	plane_transpose_portable(plane, from, b, to);
-	EXPECT(memcmp(a, b, MAX_COUNT) == 0);
 }
 
 static void
@@ -103,7 +64,6 @@ check_packing(pg_prng_state *prng, int kind)
 
 	random_plane(prng, kind, plane, count);
 	memcpy(original, plane, count);
-	check_inner_loops(prng, plane, TYPEALIGN(PLANE_BLOCK, count));
 
 	end = tempcompress_planes_pack(plane, count, packed);
 	EXPECT(end - packed <= count + 1);

@@ -374,23 +374,25 @@ SKIP:
 	is($node->safe_psql('postgres', 'SELECT test_late_reader(2000)'),
 		3, 'a late reader of a shared tuplestore goes straight to its chunk');
 
-	# So many merges that each keeps only a block of a frame
-	my $merges = 'BEGIN; SET LOCAL log_temp_files = -1;' . join(
+	# So many cursors that each keeps only a block of a frame
+	my $cursors = 'SET log_temp_files = -1;' . join(
 		'',
 		map {
-			"DECLARE c$_ NO SCROLL CURSOR FOR SELECT repeat(t, $block / 1024)
-			FROM items WHERE id < 3000 ORDER BY k, 1; MOVE c$_;"
-		} 1 .. 60);
-	my $turn = join('', map { "MOVE 100 c$_;" } 1 .. 60);
-
-	cmp_ok(
+			"DECLARE c$_ CURSOR WITH HOLD FOR
+			SELECT repeat(t, $block / 1024) FROM items WHERE id < 1000;"
+		} 1 .. 200);
+	my $turn = join('', map { "MOVE 20 c$_;" } 1 .. 200);
+	my ($transfers, $decoded) = split(
+		/\|/,
 		with_method(
-			$node, $methods[0], "$merges
+			$node, $methods[0], "$cursors
 			SELECT fault_attach('none', 0), frames_decoded() AS decoded \\gset
-			@{[ $turn x 30 ]}
-			SELECT fault_detach() / (frames_decoded() - :decoded)::float8"),
-		'<=', 2,
-		'a merge finds an evicted frame without a search');
+			@{[ $turn x 5 ]}
+			SELECT fault_detach(), frames_decoded() - :decoded"));
+
+	# Each cursor has come to its fifth frame at most.
+	cmp_ok($decoded, '>', 1000, 'frames are evicted while they are being read');
+	cmp_ok($transfers, '<=', 2 * $decoded, 'and found again without a search');
 }
 
 foreach my $method (@methods)

@@ -9,7 +9,7 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib $FindBin::RealBin;
 
-use List::Util qw(min);
+use List::Util qw(min sum);
 use TempFileTest;
 use Test::More;
 
@@ -182,6 +182,27 @@ sub test_figures
 	return;
 }
 
+# So is a shared file in the statistics, though the log has its final size.
+sub test_shared_figures
+{
+	my $temp_bytes = "SELECT pg_stat_force_next_flush() \\gset
+		SELECT temp_bytes FROM pg_stat_database WHERE datname = 'postgres'";
+
+	$node->restart;
+	my (undef, $counted, $log) = $node->psql(
+		'postgres', "$temp_bytes \\gset
+		SET temp_file_compression = auto; SET maintenance_work_mem = '1MB';
+		BEGIN; ALTER TABLE visits SET (parallel_workers = 1);
+		SET LOCAL temp_file_limit = '1MB'; SET LOCAL client_min_messages = log;
+		CREATE INDEX ON visits (id, substr(t, 33), substr(t, 34)); ROLLBACK;
+		@{[ $temp_bytes =~ s/temp_bytes/temp_bytes - :temp_bytes/r ]}");
+	my @logged = $log =~ /fileset.*, size (\d+)/g;
+
+	is(scalar @logged, 2, 'a parallel sort has shared files');
+	cmp_ok($counted, '>', sum(@logged) + 100_000, 'their peaks are counted');
+	return;
+}
+
 # The best codec is for when the fast one is not enough.
 sub test_codecs
 {
@@ -204,12 +225,15 @@ sub test_codecs
 # Where interrupts are held off, a spill may shrink only itself.
 sub test_holdoff
 {
+	my $sort = "SELECT count(*) FROM (TABLE visits ORDER BY k OFFSET 0) s WHERE t > ''";
+	my ($needed) =
+	  with_method($node, (compression_methods())[0], "EXPLAIN ANALYZE $sort") =~ /Disk: (\d+)kB/;
 	my $output = with_method(
 		$node, 'auto', "$cursors{'held cursor'};
 		SELECT temp_bytes_in_use();
 		SELECT without_interrupts('SELECT crowd()'), temp_bytes_in_use();
-		SELECT set_config('temp_file_limit', (temp_bytes_in_use() / 1024 * 1.75)::int::text, false) \\gset
-		SELECT without_interrupts('SELECT count(*) FROM (TABLE visits ORDER BY k OFFSET 0) s WHERE t > ''''') <> '',
+		SELECT set_config('temp_file_limit', (temp_bytes_in_use() / 1024 + 1.2 * $needed)::int::text, false) \\gset
+		SELECT without_interrupts(\$\$$sort\$\$) <> '',
 			temp_bytes_in_use(), bytes_taken_back() > 0");
 
 	like($output, qr/\A(\d+)\n53400\|\1\nt\|\1\|t\z/, 'no other file is touched under a lock');
@@ -248,6 +272,7 @@ test_other_method($_) foreach 'none', compression_methods();
 test_codecs() if compression_methods() > 1;
 test_holdoff();
 test_figures();
+test_shared_figures();
 foreach my $name (sort keys %cursors)
 {
 	test_damage($name, $_) foreach 0, 100_000;
