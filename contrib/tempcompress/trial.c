@@ -31,7 +31,7 @@
 
 PG_FUNCTION_INFO_V1(tempcompress_trial);
 
-#define MILLISEC(tv)	((tv).tv_sec * 1000.0 + (tv).tv_usec / 1000.0)
+#define MICROSEC(tv)	((tv).tv_sec * INT64CONST(1000000) + (tv).tv_usec)
 
 /*
  * Compressed sizes tell of the data, so they take the setting's privilege.
@@ -166,9 +166,9 @@ tempcompress_trial(PG_FUNCTION_ARGS)
 		values[0] = CStringGetTextDatum(setting);
 		values[1] = Int64GetDatum(BufFileBytesWritten - written);
 		values[2] = Int64GetDatum(taken_back_bytes() - taken_back);
-		values[3] = Float8GetDatum(MILLISEC(end.ru.ru_utime) - MILLISEC(start.ru.ru_utime) +
-								   MILLISEC(end.ru.ru_stime) - MILLISEC(start.ru.ru_stime));
-		values[4] = Float8GetDatum(MILLISEC(end.tv) - MILLISEC(start.tv));
+		values[3] = Float8GetDatum((MICROSEC(end.ru.ru_utime) - MICROSEC(start.ru.ru_utime) +
+									MICROSEC(end.ru.ru_stime) - MICROSEC(start.ru.ru_stime)) / 1000.0);
+		values[4] = Float8GetDatum((MICROSEC(end.tv) - MICROSEC(start.tv)) / 1000.0);
 		values[5] = error ? CStringGetTextDatum(error->message) : (Datum) 0;
 		nulls[5] = error == NULL;
 		tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values, nulls);

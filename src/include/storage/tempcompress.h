@@ -88,7 +88,7 @@ typedef struct TempCompressIndex
 	int64		spacing;		/* least distance between them */
 } TempCompressIndex;
 
-/* A sequence of frames.  It starts as zeroes, and has no pointers. */
+/* A sequence of frames.  It starts as zeroes, and can be copied. */
 typedef struct TempCompressStream
 {
 	uint64		id;

@@ -179,6 +179,9 @@ void
 ApplySpoolEndWrite(void)
 {
 	if (open_spool != NULL)
-		open_spool->stream = BufFileFinishStream(open_file);
+	{
+		tempcompress_writer_flush(BufFileGetCompressed(open_file)->cursor.writer);
+		open_spool->stream = BufFileGetCompressed(open_file)->stream;
+	}
 	open_spool = NULL;
 }

@@ -19,6 +19,9 @@
 #include "storage/buffile_compress.h"
 #include "utils/memutils.h"
 
+/* GUC parameter */
+int			temp_file_compression = TEMP_COMPRESSION_NONE;
+
 static size_t
 storage_read(void *owner, char *dst, size_t len, int64 offset)
 {

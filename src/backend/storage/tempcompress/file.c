@@ -76,13 +76,14 @@ tempcompress_file_set_shrinker(TempCompressFile *file, TempCompressShrinker shri
 
 /*
  * Announce that a member of a FileSet is to stay as it is.  Whoever deletes it
- * will count only its final size, so we count what it has had beyond that.
+ * will count only its final size, so we count what its last segment has had
+ * beyond that.  Any later ones were counted when we deleted them.
  */
 void
 tempcompress_file_finish(TempCompressFile *file)
 {
-	if (file->limit != NULL && file->peak_size > file->size)
-		pgstat_report_temp_bytes(file->peak_size - file->size);
+	if (file->peak_size > file->size)
+		pgstat_report_temp_bytes(Min(file->peak_size, (int64) TYPEALIGN64(BUFFILE_SEGMENT_SIZE, file->size)) - file->size);
 	tempcompress_limit_unregister(file->limit);
 	file->limit = NULL;
 }

@@ -131,7 +131,7 @@ tempcompress_frame_split(TempCompression method, const char *data, size_t len,
 }
 
 /*
- * Make a raw frame, and return its length.  The data may be in place already.
+ * Make a raw frame, and return its length.
  */
 size_t
 tempcompress_frame_raw(const char *data, size_t len, char *frame)
@@ -139,6 +139,8 @@ tempcompress_frame_raw(const char *data, size_t len, char *frame)
 	TempCompressHeader header = {.stored_len = TEMPCOMPRESS_RAW_HEADER + len};
 
 	memcpy(frame, &header, TEMPCOMPRESS_RAW_HEADER);
+
+	/* The data may be in place already. */
 	if (data != frame + TEMPCOMPRESS_RAW_HEADER)
 		memcpy(frame + TEMPCOMPRESS_RAW_HEADER, data, len);
 

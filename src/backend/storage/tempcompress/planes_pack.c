@@ -23,7 +23,7 @@
  * plane is a PLANE_RANGE of zero bits.  PLANE_GAP suits digits mixed with
  * letters or punctuation, and small numbers of either sign.
  *
- * The loops over single bytes are written so that the compiler can vectorize
+ * Most loops over single bytes are written so that the compiler can vectorize
  * them, and this file is built with the flags for that.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
@@ -377,7 +377,7 @@ tempcompress_planes_unpack(const uint8 *in, const uint8 *end, uint8 *plane, int 
 			if (size > end - in)
 				return NULL;
 			unpack_bits(in + 3, count, in[2], bits, plane);
-			lower_bytes(plane, TYPEALIGN(PLANE_BLOCK, count), in[0], -in[1]);
+			lower_bytes(plane, noctets * 8, in[0], -in[1]);
 			break;
 
 		case PLANE_DELTA:

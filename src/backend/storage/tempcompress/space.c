@@ -361,7 +361,7 @@ tempcompress_space_note_frame(TempCompressSpace *space, TempCompressLevel level,
 }
 
 /*
- * Return the disk that tempcompress_space_require() has just looked at, or NULL.
+ * Return the disk on which tempcompress_space_require() has just allowed excess.
  * Set *size to what the spill has stored.
  */
 TempCompressDisk *
@@ -369,7 +369,7 @@ tempcompress_space_disk(TempCompressSpace *space, int64 *size)
 {
 	*size = space->size;
 
-	return space->account ? account_disk(space->account) : NULL;
+	return account_disk(space->account);
 }
 
 /*

@@ -23,9 +23,6 @@
 #include "storage/tempcompress_internal.h"
 #include "utils/memutils.h"
 
-/* GUC parameter */
-int			temp_file_compression = TEMP_COMPRESSION_NONE;
-
 int			tempcompress_open_spills = 0;
 
 static int64 memory_room = TEMPCOMPRESS_BUDGET;

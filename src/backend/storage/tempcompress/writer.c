@@ -191,16 +191,16 @@ writer_advise(TempCompressWriter *writer, size_t len, TempCompressLevel level)
 	int64		offset = writer->stream->end.offset;
 	const char *path;
 	TempCompressLevel for_disk;
-	TempCompressDisk *disk;
-	int64		size;
 
 	path = writer->storage->locate(writer->owner, &offset);
 	for_disk = tempcompress_space_require(spill->space, path, len);
 	level = Max(level, for_disk);
 
 	/* If room is short, the price is of no interest, and a probe takes room. */
-	if (level < TEMPCOMPRESS_BEST && (disk = tempcompress_space_disk(spill->space, &size)) != NULL)
+	if (level < TEMPCOMPRESS_BEST)
 	{
+		int64		size;
+		TempCompressDisk *disk = tempcompress_space_disk(spill->space, &size);
 		double		expected = tempcompress_device_expect(disk, path, size);
 
 		price = Max(price, expected);

@@ -37,3 +37,20 @@ SELECT check_query('Hash Join', $$
   SELECT (SELECT max(a.t || b.t) FROM items a JOIN items b ON a.id = b.k + g)
   FROM generate_series(1, 2) g
 $$);
+
+-- With hundreds of batches, a frame for each file would take four times as much.
+BEGIN;
+UPDATE pg_class SET reltuples = 1e7 WHERE relname = 'items';
+CREATE FUNCTION spill_memory(method text) RETURNS numeric
+  SET temp_file_compression = none
+BEGIN ATOMIC
+  SELECT set_config('temp_file_compression', method, true);
+  SELECT (SELECT sum(used_bytes) / current_setting('block_size')::int
+          FROM pg_backend_memory_contexts
+          WHERE name IN ('HashSpillContext', 'compressed spill') AND s.t <> s.u)
+  FROM (SELECT a.t, b.t AS u FROM items a JOIN items b ON a.id = b.k
+        OFFSET 1000 LIMIT 1) s;
+END;
+SELECT raw > 500 AS many_files, spill_memory(method) < raw * 1.5 + 384 AS bounded
+FROM spill_memory('none') raw, compression_methods LIMIT 1;
+ROLLBACK;
