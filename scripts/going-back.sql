@@ -1,7 +1,7 @@
 -- Remove from a cluster what stock PostgreSQL 18 would trip over; see doc/production.md.
 -- As a superuser, while the patched server still runs:  psql -X -f going-back.sql postgres
 -- It prints each change, ends in an error that lists what it cannot remove, and can be run again.
--- With -v dry_run=on it prints the same, and changes nothing.
+-- With -v dry_run=on it lists the same, and changes nothing.
 \set ON_ERROR_STOP on
 \set QUIET on
 \pset tuples_only on
@@ -41,7 +41,8 @@ SELECT NOT :'dry_run'::bool AS acts, NOT pg_is_in_recovery() AS is_primary,
         WHERE (refclassid, refobjid) IN (TABLE own) AND deptype IN ('n', 'x'))
     SELECT coalesce(bool_or(uses_extension), false) AS in_use,
         concat(:'remains', string_agg(DISTINCT format(E'\n%s in database %I',
-            pg_describe_object(class, id, part), current_database()), '')) AS remains
+            replace(pg_describe_object(class, id, part), 'rule _RETURN on ', ''),
+            current_database()), '')) AS remains
     FROM found WHERE (class, id) NOT IN (TABLE own) \gset
 
     \echo In database :DBNAME:
@@ -52,6 +53,7 @@ SELECT NOT :'dry_run'::bool AS acts, NOT pg_is_in_recovery() AS is_primary,
 \else
     \set visited 0
     \set remains ''
+    \if :acts \echo Making these changes. \else \echo Dry run: these changes are only listed. \endif
     \echo In the cluster:
     SELECT change FROM (
         -- ALTER SYSTEM cannot write an empty list, so one that has nothing else is reset.

@@ -347,7 +347,7 @@ def test_the_headline_has_a_row_for_each_situation(tmp_path):
         f"real data fails 100 125 -/100/100 Time on a modelled hard disk of 150 MB/s {same}"
     )
     assert series.markdown().splitlines()[2:] == [
-        "| Spills fit in memory | 150% | 200% | 50% | 100% |",
+        "| Files fit in memory | 150% | 200% | 50% | 100% |",
         "| Hard disk | 150% | 200% | 50% | 100% |",
     ]
     bars = chart.draw([series.chart()]).subfigs[0].axes[0].containers

@@ -178,15 +178,16 @@ def test_going_back_lists_its_changes(patched: Path) -> None:
         assert re.findall(r"(?m)^(.*) in database postgres$", str(failure.value)) == [
             "column sample of table public.typed",
             "function public.choose()",
-            "rule _RETURN on view public.savings",
+            "view public.savings",
         ]
         assert state() == before
 
         cluster.sql("DROP VIEW savings; DROP TABLE typed; DROP PROCEDURE choose")
         before = state()
-        *listed, verdict = go_back("-vdry_run=on")
+        heading, *listed, verdict = go_back("-vdry_run=on")
+        assert heading.startswith("Dry run")
         assert (verdict, state()) == ("Nothing was changed.", before)
-        assert go_back() == [*listed, "Ready for the stock server."]
+        assert go_back() == ["Making these changes.", *listed, "Ready for the stock server."]
         for change in (
             f"ALTER SYSTEM SET {SETTING} = DEFAULT",
             f"ALTER ROLE intern IN DATABASE postgres RESET {SETTING}",
@@ -195,7 +196,7 @@ def test_going_back_lists_its_changes(patched: Path) -> None:
             "In database postgres:\nDROP EXTENSION tempcompress",
         ):
             assert change in "\n".join(listed)
-        assert all(line.startswith("In ") for line in go_back()[:-1])
+        assert all(line.startswith("In ") for line in go_back()[1:-1])
         assert cluster.sql("SELECT tempcompress_count()").strip() == "0"
 
 

@@ -35,10 +35,10 @@ _KINDS_IN_PARTS = {
 }
 # The rows of the README, each the first whose situation and kind match.
 _FRONT_PAGE = {
-    "Spills fit in memory": "CPU time in page cache: real data",
+    "Files fit in memory": "CPU time in page cache: real data",
     "Slow cloud disk": "cloud volume.*: real data",
     "Hard disk": "hard disk.*: real data",
-    "Near temp_file_limit": "temp_file_limit 1.25 times the spill: real data",
+    "Just under temp_file_limit": "temp_file_limit 1.25 times the spill: real data",
     "Disk nearly full": "free disk 1.25 times the spill: real data",
     "Logical replication": ": decoding",
 }

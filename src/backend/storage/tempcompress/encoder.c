@@ -63,9 +63,6 @@ tempcompress_encoder_reset(TempCompressEncoder *encoder)
 void
 tempcompress_encoder_set_price(TempCompressEncoder *encoder, double price, TempCompressLevel level)
 {
-	/* What the fast codec could not shrink, the best one may. */
-	if (level == TEMPCOMPRESS_BEST && encoder->level < level)
-		encoder->skip = 0;
 	encoder->price = price;
 	encoder->level = level;
 }
@@ -135,6 +132,9 @@ tempcompress_encode(TempCompressEncoder *encoder, const char *data, size_t len,
 	TempCompression method = encoder->method;
 	size_t		stored_len;
 
+	/* When space comes first, skip nothing that a fixed method might not. */
+	if (encoder->level == TEMPCOMPRESS_BEST)
+		encoder->skip = 0;
 	if (encoder->skip > 0)
 	{
 		encoder->skip--;

@@ -73,8 +73,11 @@ struct TempCompressSpace
 typedef struct TempCompressPrivateAccount
 {
 	uint64		name;			/* hash key */
-	TempCompressAccount account;
+	char		space[sizeof(TempCompressAccount) + sizeof(uint64)];
 } TempCompressPrivateAccount;
+
+/* Atomics can need more alignment than a hash table gives. */
+#define PRIVATE_ACCOUNT(entry)	((TempCompressAccount *) TYPEALIGN(sizeof(uint64), (entry)->space))
 
 static HTAB *private_accounts = NULL;
 
@@ -128,12 +131,12 @@ account_find_private(const char *path, bool create)
 	entry = hash_search(private_accounts, &name, create ? HASH_ENTER : HASH_FIND, &found);
 	if (entry != NULL && !found)
 	{
-		pg_atomic_init_u64(&entry->account.disk, 0);
-		pg_atomic_init_u64(&entry->account.stored, 0);
-		pg_atomic_init_u64(&entry->account.excess, 0);
+		pg_atomic_init_u64(&PRIVATE_ACCOUNT(entry)->disk, 0);
+		pg_atomic_init_u64(&PRIVATE_ACCOUNT(entry)->stored, 0);
+		pg_atomic_init_u64(&PRIVATE_ACCOUNT(entry)->excess, 0);
 	}
 
-	return entry ? &entry->account : NULL;
+	return entry ? PRIVATE_ACCOUNT(entry) : NULL;
 }
 
 /*
@@ -427,7 +430,7 @@ tempcompress_space_release_file(const char *path)
 
 	name = account_name(path, false);
 	if ((entry = hash_search(private_accounts, &name, HASH_REMOVE, NULL)) != NULL)
-		account_close(&entry->account);
+		account_close(PRIVATE_ACCOUNT(entry));
 }
 
 /*

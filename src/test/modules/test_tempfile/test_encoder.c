@@ -122,6 +122,11 @@ check_encoder(pg_prng_state *prng, TempCompression method)
 	tempcompress_spill_relearn(spill);
 	EXPECT(encode_frames(prng, spill, method, DATA_ROWS, 2, &nskipped) < 0.8);
 
+	/* Where space comes first, it tries every frame. */
+	tempcompress_encoder_set_price(spill->encoder, 0, TEMPCOMPRESS_BEST);
+	encode_frames(prng, spill, method, DATA_NOISE, 20, &nskipped);
+	EXPECT(nskipped == 0);
+
 	tempcompress_spill_free(spill);
 }
 

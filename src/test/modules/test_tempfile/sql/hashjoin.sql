@@ -51,6 +51,7 @@ BEGIN ATOMIC
   FROM (SELECT a.t, b.t AS u FROM items a JOIN items b ON a.id = b.k
         OFFSET 1000 LIMIT 1) s;
 END;
-SELECT raw > 500 AS many_files, spill_memory(method) < raw * 1.5 + 384 AS bounded
-FROM spill_memory('none') raw, compression_methods LIMIT 1;
+SELECT min(raw) > 500 AS many_files,
+       bool_and(spill_memory(method) < raw * 1.5 + 384) AS bounded
+FROM spill_memory('none') raw, compression_methods;
 ROLLBACK;

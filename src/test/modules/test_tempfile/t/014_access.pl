@@ -10,6 +10,7 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib $FindBin::RealBin;
 
+use List::Util qw(max);
 use TempFileTest;
 use Test::More;
 
@@ -24,8 +25,12 @@ parallel_tuple_cost = 0
 ));
 my $method = (compression_methods())[0];
 
+# With larger blocks, it takes more rows before anything is written.
+my $scale = max(1, block_size($node) / 8192);
+my $rows = 4000 * $scale;
+
 $node->safe_psql(
-	'postgres', q(
+	'postgres', "\\set rows $rows\n" . q(
 	CREATE ROLE keeper;
 	CREATE ROLE visitor;
 	CREATE ROLE trusted IN ROLE visitor;
@@ -35,7 +40,7 @@ $node->safe_psql(
 	SET ROLE keeper;
 
 	CREATE TABLE open AS SELECT id, md5(id::text) || repeat(' some text', 17) AS t
-		FROM generate_series(1, 4000) id;
+		FROM generate_series(1, :rows) id;
 	CREATE TABLE closed AS TABLE open;
 	CREATE TABLE half_open AS SELECT *, t AS hidden FROM open;
 	CREATE TABLE by_column AS TABLE open;
@@ -108,16 +113,16 @@ $node->safe_psql(
 
 sub sorting
 {
-	my ($rows, $value) = @_;
+	my ($from, $value) = @_;
 
-	return "SELECT count(v) FROM (SELECT @{[ $value // 't' ]} AS v FROM $rows r ORDER BY -id OFFSET 0) s";
+	return "SELECT count(v) FROM (SELECT @{[ $value // 't' ]} AS v FROM $from r ORDER BY -id OFFSET 0) s";
 }
 
 sub copying
 {
 	my ($table) = @_;
 
-	return join("\n", "COPY $table (t) FROM stdin;", (map { rand() . ' text' x 40 } 1 .. 9000), "\\.\n");
+	return join("\n", "COPY $table (t) FROM stdin;", (map { rand() . ' text' x 40 } 1 .. 9000 * $scale), "\\.\n");
 }
 
 my $parallel = 'SET max_parallel_workers_per_gather = 2;';
@@ -131,7 +136,7 @@ my %hidden = (
 	'column grants' => sorting('half_open'),
 	'query of a definer' => 'SELECT count_secrets()',
 	'result of a definer' => 'SELECT count(*) FROM secrets()',
-	'values of a definer' => sorting('open', 'secret(id)') =~ s/-id/1/r,
+	'values of a definer' => sorting('open', 'secret(id)') =~ s/-id/1, id/r,
 	'values that only workers get from a definer' => "$parallel SET enable_gathermerge = off; "
 	  . sorting('(SELECT id, secret(id) AS t FROM open OFFSET 0)'),
 	'cursor of a definer' => 'SELECT open_cursor(); MOVE ALL c',
@@ -227,7 +232,7 @@ sub figures
 	my $query = "WITH w AS MATERIALIZED (SELECT md5('right' || id), secret(id), md5('$guess' || id)
 		FROM open) SELECT count(*) FROM w";
 	my $limits = join('',
-		map { "RESET ROLE; SET temp_file_limit = $_; SET ROLE $role; $query;" } map { 40 * $_ } 1 .. 35);
+		map { "RESET ROLE; SET temp_file_limit = $_; SET ROLE $role; $query;" } map { 40 * $scale * $_ } 1 .. 35);
 	my (undef, $output) = $node->psql(
 		'postgres', "SET temp_file_compression = $setting; SET ROLE $role;
 		EXPLAIN (ANALYZE, COSTS OFF, TIMING OFF, SUMMARY OFF) $query;
@@ -242,7 +247,7 @@ foreach my $setting (all_methods())
 	my $right = figures('visitor', $setting, 'right');
 
 	is(figures('visitor', $setting, 'wrong'), $right, "$setting: a right guess looks like a wrong one");
-	like($right, qr/Temp Compression Withheld: .*\n(?s:.*)^4000$/m, "$setting: EXPLAIN says why");
+	like($right, qr/Temp Compression Withheld: .*\n(?s:.*)^$rows$/m, "$setting: EXPLAIN says why");
 }
 isnt(figures('trusted', $method, 'wrong'), figures('trusted', $method, 'right'),
 	'with the privilege, it does not');
