@@ -40,7 +40,8 @@ $$);
 
 -- With hundreds of batches, a frame for each file would take four times as much.
 BEGIN;
-UPDATE pg_class SET reltuples = 1e7 WHERE relname = 'items';
+UPDATE pg_class SET reltuples = 1200 * current_setting('block_size')::int
+  WHERE relname = 'items';
 CREATE FUNCTION spill_memory(method text) RETURNS numeric
   SET temp_file_compression = none
 BEGIN ATOMIC
