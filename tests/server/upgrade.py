@@ -87,11 +87,11 @@ ALTER SYSTEM SET {SETTING} = zstd;
 """
 _OLD_EXTENSION = """
 CREATE ROLE analyst;
-CREATE EXTENSION tempcompress VERSION '{}';
+CREATE EXTENSION tempcompress VERSION '{version}';
 CREATE VIEW counts AS SELECT * FROM tempcompress_stats();
 CREATE VIEW estimates AS SELECT method, raw_bytes FROM tempcompress_estimate('SELECT 1');
-REVOKE ALL ON FUNCTION tempcompress_stats(), tempcompress_estimate(text, int) FROM PUBLIC;
-GRANT ALL ON FUNCTION tempcompress_stats(), tempcompress_estimate(text, int) TO analyst;
+REVOKE ALL ON FUNCTION tempcompress_stats(), tempcompress_estimate({arguments}) FROM PUBLIC;
+GRANT ALL ON FUNCTION tempcompress_stats(), tempcompress_estimate({arguments}) TO analyst;
 """
 _USE_EXTENSION = """
 TABLE counts;
@@ -239,7 +239,8 @@ def test_old_extension(patched: Path, version: str) -> None:
     """Views and privileges survive a dump at either version, pg_upgrade, and the update."""
     with cleanup_stack() as stack:
         cluster = _start(stack, patched)
-        cluster.sql(_OLD_EXTENSION.format(version))
+        arguments = "text, int, int8" if version == "1.2" else "text, int"
+        cluster.sql(_OLD_EXTENSION.format(version=version, arguments=arguments))
         if version == "1.1":
             cluster.sql("REVOKE ALL ON FUNCTION tempcompress_estimate(text, int, int8) FROM PUBLIC")
         expected = cluster.sql(_USE_EXTENSION)
