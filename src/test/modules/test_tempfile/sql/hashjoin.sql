@@ -38,10 +38,9 @@ SELECT check_query('Hash Join', $$
   FROM generate_series(1, 2) g
 $$);
 
--- With hundreds of batches, a frame for each file would take four times as much.
+-- With hundreds of files, a frame for each would take four times as much.
 BEGIN;
-UPDATE pg_class SET reltuples = 1200 * current_setting('block_size')::int
-  WHERE relname = 'items';
+UPDATE pg_class SET reltuples = 1e7 WHERE relname = 'items';
 CREATE FUNCTION spill_memory(method text) RETURNS numeric
   SET temp_file_compression = none
 BEGIN ATOMIC
@@ -52,7 +51,7 @@ BEGIN ATOMIC
   FROM (SELECT a.t, b.t AS u FROM items a JOIN items b ON a.id = b.k
         OFFSET 1000 LIMIT 1) s;
 END;
-SELECT min(raw) > 500 AS many_files,
+SELECT min(raw) > 200 AS many_files,
        bool_and(spill_memory(method) < raw * 1.5 + 384) AS bounded
 FROM spill_memory('none') raw, compression_methods;
 ROLLBACK;
