@@ -51,7 +51,9 @@ BEGIN ATOMIC
   FROM (SELECT a.t, b.t AS u FROM items a JOIN items b ON a.id = b.k
         OFFSET 1000 LIMIT 1) s;
 END;
+-- With the smallest blocks, a file's structs are as large as its buffer.
 SELECT min(raw) > 200 AS many_files,
-       bool_and(spill_memory(method) < raw * 1.5 + 384) AS bounded
-FROM spill_memory('none') raw, compression_methods;
+       bool_and(spill_memory(method) < raw * factor + 384) AS bounded
+FROM spill_memory('none') raw, compression_methods,
+     greatest(1.5, 3072.0 / current_setting('block_size')::int) factor;
 ROLLBACK;
