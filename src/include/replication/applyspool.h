@@ -22,6 +22,6 @@ extern void ApplySpoolImport(TransactionId xid, TempCompressStream stream);
 extern void ApplySpoolBeginRead(TransactionId xid, BufFile *file);
 extern void ApplySpoolBeginWrite(TransactionId xid, BufFile *file);
 extern void ApplySpoolTruncate(BufFile *file, int fileno, int64 offset);
-extern void ApplySpoolEndWrite(void);
+extern void ApplySpoolEndWrite(BufFile *file);
 
 #endif							/* APPLYSPOOL_H */

@@ -40,7 +40,6 @@ static List *spools = NIL;
 
 /* The one that is being written, if any */
 static ApplySpool *open_spool = NULL;
-static BufFile *open_file = NULL;
 
 static ApplySpool *
 spool_find(TransactionId xid)
@@ -153,7 +152,6 @@ ApplySpoolBeginWrite(TransactionId xid, BufFile *file)
 	if (open_spool == NULL)
 		return;
 
-	open_file = file;
 	BufFileSetStream(file, open_spool->stream);
 	BufFileCompress(file, open_spool->spill, BLCKSZ);
 	tempcompress_reader_use_index(BufFileGetCompressed(file)->reader, open_spool->spill, &open_spool->index);
@@ -176,12 +174,12 @@ ApplySpoolTruncate(BufFile *file, int fileno, int64 offset)
  * Call this before closing a file that may have been opened for writing.
  */
 void
-ApplySpoolEndWrite(void)
+ApplySpoolEndWrite(BufFile *file)
 {
 	if (open_spool != NULL)
 	{
-		tempcompress_writer_flush(BufFileGetCompressed(open_file)->cursor.writer);
-		open_spool->stream = BufFileGetCompressed(open_file)->stream;
+		tempcompress_writer_flush(BufFileGetCompressed(file)->cursor.writer);
+		open_spool->stream = BufFileGetCompressed(file)->stream;
 	}
 	open_spool = NULL;
 }

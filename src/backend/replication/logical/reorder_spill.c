@@ -237,7 +237,7 @@ ReorderSpillCreate(ReorderSpillSet *set, MemoryContext context, TransactionId xi
 				   ReorderSpillFile *shared, TransactionId top_xid)
 {
 	ReorderSpill *spill;
-	ReorderSpillFile *first;
+	ReorderSpillFile *owner;	/* of the TempCompressSpill */
 
 	if (temp_file_compression == TEMP_COMPRESSION_NONE)
 		return NULL;
@@ -250,12 +250,12 @@ ReorderSpillCreate(ReorderSpillSet *set, MemoryContext context, TransactionId xi
 	}
 
 	spill = MemoryContextAllocZero(context, sizeof(ReorderSpill));
-	first = shared ? shared : &spill->own;
-	if (first->nsharers == 0)
+	owner = shared ? shared : &spill->own;
+	if (owner->nsharers == 0)
 	{
-		first->compression = tempcompress_spill_create(context, temp_file_compression);
-		tempcompress_space_set_shared(first->compression);
-		tempcompress_spill_set_exempt(first->compression);
+		owner->compression = tempcompress_spill_create(context, temp_file_compression);
+		tempcompress_space_set_shared(owner->compression);
+		tempcompress_spill_set_exempt(owner->compression);
 	}
 	if (shared != NULL)
 	{
@@ -266,7 +266,7 @@ ReorderSpillCreate(ReorderSpillSet *set, MemoryContext context, TransactionId xi
 	spill->set = set;
 	spill->shared = shared;
 	spill->own.xid = xid;
-	spill->own.compression = first->compression;
+	spill->own.compression = owner->compression;
 	dlist_push_tail(&set->members, &spill->node);
 
 	return spill;

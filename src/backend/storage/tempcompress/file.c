@@ -17,7 +17,6 @@
 #include "postgres.h"
 
 #include "executor/instrument.h"
-#include "pgstat.h"
 #include "storage/buffile_compress.h"
 #include "storage/bufmgr.h"
 #include "utils/injection_point.h"
@@ -75,15 +74,11 @@ tempcompress_file_set_shrinker(TempCompressFile *file, TempCompressShrinker shri
 }
 
 /*
- * Announce that a member of a FileSet is to stay as it is.  Whoever deletes it
- * will count only its final size, so we count what its last segment has had
- * beyond that.  Any later ones were counted when we deleted them.
+ * Announce that a member of a FileSet is to stay as it is.
  */
 void
 tempcompress_file_finish(TempCompressFile *file)
 {
-	if (file->peak_size > file->size)
-		pgstat_report_temp_bytes(Min(file->peak_size, (int64) TYPEALIGN64(BUFFILE_SEGMENT_SIZE, file->size)) - file->size);
 	tempcompress_limit_unregister(file->limit);
 	file->limit = NULL;
 }

@@ -211,16 +211,24 @@ sub overwrite
 	return;
 }
 
-# An abort that leaves nothing in the file
+# An abort that leaves nothing in the file.  This must be the first to count in
+# temp_bytes.
 sub test_abort_all
 {
+	my $temp_bytes = "SELECT temp_bytes FROM pg_stat_database WHERE datname = 'postgres'";
+
 	set_method($methods[0]);
 	stream('BEGIN; SAVEPOINT a;' . insert(5000));
-	cmp_ok(stored(), '>', 0, 'all aborted: file is written');
+	my $size = stored();
+	cmp_ok($size, '>', 0, 'all aborted: file is written');
 	stream('ROLLBACK TO a');
 	is(stored(), 0, 'all aborted: file is emptied');
 	stream(insert(1000) . 'COMMIT');
 	check_applied('all aborted');
+
+	$subscriber->poll_query_until('postgres', "SELECT ($temp_bytes) > 1000")
+	  or die 'timed out waiting for the statistics';
+	cmp_ok($subscriber->safe_psql('postgres', $temp_bytes), '<', $size / 2, 'all aborted: that is not counted');
 	return;
 }
 
@@ -303,8 +311,8 @@ sub test_crash
 	return;
 }
 
-test_methods('on');
 test_abort_all();
+test_methods('on');
 test_abort_far();
 test_abort_moved() if grep { $_ ne 'auto' } @methods;
 test_damage('overwritten', \&overwrite);
