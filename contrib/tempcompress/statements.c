@@ -17,6 +17,7 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
+#include "access/xact.h"
 #include "executor/executor.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -54,7 +55,11 @@ static ExecutorFinish_hook_type prev_finish = NULL;
 static ProcessUtility_hook_type prev_utility = NULL;
 
 static int	depth = 0;			/* of those hooks */
-static bool counted = false;	/* is the client's statement among the calls? */
+
+/* The client's statement */
+static TimestampTz received = 0;	/* when its message was */
+static bool begun = false;		/* has the statement itself been seen? */
+static bool counted = false;	/* is it among the calls? */
 
 /* What this process has accounted for */
 static int64 seen_blocks = 0;
@@ -156,15 +161,23 @@ statements_record(int64 peak)
 /*
  * These go around each part of a statement.  One that fails counts too, above
  * all one that ran out of room.
+ *
+ * The outermost part need not be the client's own: functions also run in planning
+ * and at commit.  So a call begins with a new message, or with a further
+ * statement in the same message.
  */
 static TempFilesPeak
-statements_begin(bool is_first)
+statements_begin(bool is_first, bool is_clients)
 {
-	/* What was written between statements is none of this one's. */
 	if (depth == 0)
 	{
+		/* What was written between statements is none of this one's. */
 		statements_record(0);
-		counted &= !is_first;
+
+		if (is_first && (received != GetCurrentStatementStartTimestamp() || (is_clients && begun)))
+			begun = counted = false;
+		received = GetCurrentStatementStartTimestamp();
+		begun |= is_clients;
 	}
 	depth++;
 
@@ -181,7 +194,8 @@ statements_end(TempFilesPeak outer)
 static void
 statements_run(QueryDesc *queryDesc, ScanDirection direction, uint64 count)
 {
-	TempFilesPeak outer = statements_begin(!queryDesc->already_executed);
+	TempFilesPeak outer = statements_begin(!queryDesc->already_executed,
+										   queryDesc->plannedstmt->queryId == pgstat_get_my_query_id());
 
 	PG_TRY();
 	{
@@ -197,7 +211,7 @@ statements_run(QueryDesc *queryDesc, ScanDirection direction, uint64 count)
 static void
 statements_finish(QueryDesc *queryDesc)
 {
-	TempFilesPeak outer = statements_begin(false);
+	TempFilesPeak outer = statements_begin(false, false);
 
 	PG_TRY();
 	{
@@ -215,7 +229,7 @@ statements_utility(PlannedStmt *pstmt, const char *queryString, bool readOnlyTre
 				   ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *queryEnv,
 				   DestReceiver *dest, QueryCompletion *qc)
 {
-	TempFilesPeak outer = statements_begin(true);
+	TempFilesPeak outer = statements_begin(true, context == PROCESS_UTILITY_TOPLEVEL);
 
 	PG_TRY();
 	{

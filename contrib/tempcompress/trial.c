@@ -93,7 +93,7 @@ run_statement(const char *statement, void *setting)
 
 	/* We could not tell the CPU time of parallel workers. */
 	SetConfigOption("max_parallel_workers_per_gather", "0", PGC_USERSET, PGC_S_SESSION);
-	SetConfigOption("max_parallel_maintenance_workers", "0", PGC_USERSET, PGC_S_SESSION);
+	SetConfigOption("max_parallel_workers", "0", PGC_USERSET, PGC_S_SESSION);
 	SetConfigOption("temp_file_compression", setting, PGC_SUSET, PGC_S_SESSION);
 	ResetPlanCache();
 

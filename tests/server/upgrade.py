@@ -71,12 +71,14 @@ _LOOK_ALIKES = f"""
 CREATE TABLE typed (sample tempcompress_server_stats);
 CREATE TABLE tempcompress_history ({SETTING}_then text CHECK ({SETTING}_then <> ''));
 CREATE VIEW tempcompress_stats_history AS TABLE tempcompress_history;
+CREATE VIEW labelled AS SELECT 1 AS tempcompress;
 CREATE FUNCTION tempcompress_count() RETURNS int8 LANGUAGE sql
     AS 'SELECT count(*) FROM tempcompress_stats_history';
 """
 _MENTION = f"""
 CREATE EXTENSION tempcompress;
 CREATE FUNCTION counts() RETURNS void LANGUAGE plpgsql AS 'BEGIN PERFORM tempcompress_stats(); END';
+CREATE FUNCTION loads() RETURNS void LANGUAGE sql AS $$LOAD '$libdir/tempcompress'$$;
 CREATE MATERIALIZED VIEW shown AS SELECT current_setting('{SETTING}');
 CREATE TABLE log (method text DEFAULT current_setting('{SETTING}'),
     CONSTRAINT checked CHECK (method = current_setting('{SETTING}')));
@@ -213,6 +215,7 @@ def test_going_back_names_what_remains(patched: Path) -> None:
             cluster.run("psql", "-X", "-f", script, cluster.conninfo)
         for item in (
             "function public.counts()",
+            "function public.loads()",
             "materialized view public.shown",
             "default value for column method of table public.log",
             "constraint checked on table public.log",

@@ -282,10 +282,28 @@ sub test_statements
 	is($node->safe_psql('postgres', 'SELECT calls, peak_bytes > 0 FROM tempcompress_statement_stats'),
 		'1|t', 'so is what is spilled after the last row');
 
+	$node->safe_psql(
+		'postgres', "CREATE FUNCTION spill() RETURNS int IMMUTABLE LANGUAGE plpgsql
+			SET debug_parallel_query = on SET max_parallel_workers_per_gather = 1
+			AS 'BEGIN @{[ $sort =~ s/SELECT/PERFORM/r ]} RETURN 1; END';
+		CREATE FUNCTION spill_later() RETURNS trigger LANGUAGE plpgsql
+			AS 'BEGIN @{[ $sort =~ s/SELECT/PERFORM/r ]} RETURN NULL; END';
+		CREATE TABLE events (n int);
+		CREATE CONSTRAINT TRIGGER later AFTER INSERT ON events INITIALLY DEFERRED
+			FOR EACH ROW EXECUTE FUNCTION spill_later()");
+	foreach my $sql ('SELECT spill() FROM generate_series(1, 9000); ' x 2,
+		'INSERT INTO events VALUES (1), (2), (3); ' x 2,
+		($sort =~ s/;/\\;/r) . $sort)
+	{
+		reset_stats();
+		$node->safe_psql('postgres', $sql);
+		is($node->safe_psql('postgres', 'SELECT calls FROM tempcompress_statement_stats'), 2, "two calls: $sql");
+	}
+
 	reset_stats();
 	is( $node->safe_psql(
 			'postgres', "SELECT bool_and(peak_bytes > 0) FROM tempcompress_trial('DO \$\$ BEGIN
-				@{[ $sort =~ s/SELECT/PERFORM/r ]} PERFORM 1 / (random() * 0)::int;
+				PERFORM spill(); PERFORM 1 / (random() * 0)::int;
 				EXCEPTION WHEN division_by_zero THEN END \$\$');
 			SELECT count(*) FROM tempcompress_statement_stats;
 			SELECT sum(raw_bytes) FROM tempcompress_server_stats"),

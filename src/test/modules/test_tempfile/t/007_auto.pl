@@ -314,6 +314,32 @@ sub test_peak
 	return;
 }
 
+# It covers all of the statement, and nothing that went before.
+sub test_peak_bounds
+{
+	my $spill = 'SELECT count(*) FROM generate_series(1, 50000)';
+	my $peak = sub {
+		my (undef, $output) = $node->psql('postgres', shift, on_error_stop => 0);
+
+		return $output =~ /^Peak Temp Space: (\d+) kB/m ? $1 : 0;
+	};
+	my $expected = $peak->("EXPLAIN ANALYZE $spill");
+
+	$node->safe_psql(
+		'postgres', "CREATE FUNCTION in_planning() RETURNS int8 IMMUTABLE LANGUAGE plpgsql AS
+			'BEGIN RETURN ($spill); END';
+		CREATE FUNCTION before_error() RETURNS void LANGUAGE plpgsql AS
+			'BEGIN PERFORM ($spill); EXPLAIN ANALYZE SELECT 1 / (random() * 0)::int;
+			EXCEPTION WHEN division_by_zero THEN END'");
+
+	cmp_ok($expected, '>', 0, 'the statement spills');
+	is($peak->("EXPLAIN ANALYZE SELECT $_()"), $expected, "peak $_") foreach qw(in_planning before_error);
+	is($peak->("$parallel @{[ qq{$join;} x 10 ]} EXPLAIN ANALYZE $spill"), $expected, 'peak after parallel joins');
+	is($peak->("$parallel SET temp_file_limit = 300; $join; RESET ALL; EXPLAIN ANALYZE $spill"),
+		$expected, 'peak after one that failed');
+	return;
+}
+
 my ($cases, $limited, $filled) = (0, 0, 0);
 
 srand(1);
@@ -338,6 +364,7 @@ generate_table(2 * $megabyte * max(1, $block / 8192), 'hex', 'hex');
 test_fits($_, $paths{$_}, $directory) foreach sort keys %paths;
 
 test_peak($_, $paths{$_}) foreach grep { !/index/ } sort keys %paths;
+test_peak_bounds();
 
 generate_table(2 * $megabyte, 'random', 'random');
 test_noise($_, $paths{$_}) foreach sort keys %paths;
