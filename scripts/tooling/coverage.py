@@ -27,8 +27,11 @@ _LENIENT = (
 
 def check(build: Build, env: Mapping[str, str]) -> None:
     pg = build.pg.resolve()
-    for counts in pg.rglob("*.gcda"):
-        counts.unlink()
+    # Besides the old counts, drop the notes of objects that are no longer built.
+    commands = json.loads((pg / "compile_commands.json").read_text())
+    notes = {(pg / command["output"]).with_suffix(".gcno") for command in commands}
+    for stale in {*pg.rglob("*.gcda"), *pg.rglob("*.gcno")} - notes:
+        stale.unlink()
     with lent(pg):
         suites.run_series(build, env)
     files = (name for name in touched(build.series) if name.endswith((".c", ".h")))
