@@ -266,10 +266,34 @@ sub test_damage
 	return;
 }
 
+# A file can lose a whole segment.
+sub test_segments
+{
+	my ($name) = @_;
+	my $rows = "SELECT k, encode(random_bytes(k, 3000), 'hex') || repeat(' ', 2000) FROM generate_series(1, 150000) k";
+	my $cursor = $cursors{$name} =~ s/TABLE visits/$rows/r =~ s/BY k/BY -k/r;
+	my ($before, $sum, undef, $after, $sum_again) = split(
+		/\n/,
+		with_method(
+			$node, 'auto', "SET work_mem = '32MB'; $cursor; MOVE c;
+			SELECT temp_bytes_in_use(); SELECT sum_up('c'); SET work_mem = 64;
+			SELECT crowd(); SELECT temp_bytes_in_use(); SELECT sum_up('c')"));
+
+  SKIP:
+	{
+		skip 'the disk is so slow that the file was compressed at once', 2 if $before <= 1024**3;
+
+		cmp_ok($after, '<', 1024**3, "$name: the second segment is given back");
+		is($sum_again, $sum, "$name: same rows without it");
+	}
+	return;
+}
+
 test_models();
 test_other_file($_) foreach sort keys %cursors;
 test_other_method($_) foreach 'none', compression_methods();
 test_codecs() if compression_methods() > 1;
+test_segments($_) foreach grep { large_tests() } sort keys %cursors;
 test_holdoff();
 test_figures();
 test_shared_figures();
