@@ -13,7 +13,7 @@ from tooling.packages import ensure_packages
 from tooling.suites import series_suites
 from tooling.unprivileged import lent, run_unprivileged
 
-_OPTIONS = ("--quiet", "--enable-cassert", "--with-lz4", "--with-zstd", "CFLAGS=-Og")
+_OPTIONS = ("--quiet", "--with-lz4", "--with-zstd", "CFLAGS=-Og")
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def make(tree: Path, *arguments: str) -> None:
 
 
 def check(build: Build, env: Mapping[str, str]) -> None:
-    """Check the headers, and run the series' suites."""
+    """Check the headers, and run the series' suites without assertions, as packagers do."""
     # headerscheck compiles every header, also those of the optional parts.
     ensure_packages(["libperl-dev", "llvm-dev", "python3-dev"])
     options = ("--enable-injection-points", "--enable-tap-tests", "--with-perl", "--with-python")

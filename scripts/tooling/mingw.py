@@ -34,7 +34,7 @@ def check(build: Build) -> None:
             ntdll.read_text().replace('"NtFlushBuffersFileEx"', '"NtFlushBuffersFile"')
         )
         without = [f"--without-{library}" for library in ("icu", "readline", "zlib")]
-        options = [f"--host={_HOST}", f"--prefix={tree}/pgsql", *without]
+        options = [f"--host={_HOST}", f"--prefix={tree}/pgsql", "--enable-cassert", *without]
         libraries = [*_library(tree, "lz4", "lz4"), *_library(tree, "zstd", "libzstd")]
         autoconf.configure(tree, f"{_HOST}-gcc", *options, *libraries)
         for directory in (Path(), *series_suites(build.series).values()):

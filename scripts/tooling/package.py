@@ -114,6 +114,8 @@ def _build(release: str, sources: Mapping[str, str], needed: list[str], director
         [*needed, "ccache", "fakeroot", "netbase"],
         chroot.copy_in(directory, "/build"),
         chroot.copy_in(ccache, "/ccache"),
+        # mmdebstrap 1.3 gives every terminal to user 5, and psql's tests need one.
+        ['mount -o remount,ptmxmode=666 devpts "$1/dev/pts"'],
         chroot.shell(_BUILD, *(f"{n}={v}" for n, v in os.environ.items() if n.startswith("DEB_"))),
         chroot.copy_out("/ccache", ccache),
         chroot.shell("test ! -e /failed; rm -r /build/tree"),
