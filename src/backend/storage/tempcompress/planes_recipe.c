@@ -6,7 +6,7 @@
  * Byte planes make most frames smaller and quicker to compress, but not all,
  * and how many bytes of each row are best made into planes depends on the
  * rows.  We find out by trying a few "recipes" on one frame, and follow the
- * best until the results drift or it gets old.
+ * best until the results drift, the codec alone does better, or it gets old.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -29,6 +29,9 @@
  */
 #define MIN_RECIPE_LIFE		32
 #define MAX_RECIPE_LIFE		512
+
+/* Frames between comparisons with the codec alone, on a quarter of one */
+#define RIVAL_INTERVAL		16
 
 /* A recipe that is quicker may be this much larger. */
 #define SPEED_TOLERANCE		1.03
@@ -80,6 +83,24 @@ recipe_search(TempCompressRecipe *recipe, TempCompression method,
 }
 
 /*
+ * Planes keep their size when the rows turn from varied to repetitive, so no drift
+ * would tell us of that.  Now and then, see what the codec alone can do.
+ */
+static bool
+recipe_is_outdone(TempCompressRecipe *recipe, TempCompression method,
+				  const char *data, size_t len, char *frame)
+{
+	size_t		part = (len + 3) / 4;
+	size_t		n;
+
+	if (recipe->width == 0 || recipe->frames_left % RIVAL_INTERVAL != 0)
+		return false;
+	n = tempcompress_frame_compress(method, data, part, frame);
+
+	return n > 0 && n < part * recipe->recent_ratio * 7 / 8;
+}
+
+/*
  * Search for a new recipe, if one is due.  "frame" is used as workspace.
  */
 void
@@ -87,7 +108,7 @@ tempcompress_recipe_review(TempCompressRecipe *recipe, TempCompression method,
 						   const char *data, size_t len, char *frame)
 {
 	/* Ignore drift of a point or less, however small the frames. */
-	if (recipe->frames_left == 0 ||
+	if (recipe->frames_left == 0 || recipe_is_outdone(recipe, method, data, len, frame) ||
 		(recipe->frames_left <= MAX_RECIPE_LIFE - MIN_RECIPE_LIFE &&
 		 fabs(recipe->recent_ratio - recipe->found_ratio) >
 		 0.01 + recipe->found_ratio / 8))

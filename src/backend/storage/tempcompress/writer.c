@@ -40,14 +40,14 @@ struct TempCompressWriter
 	char	   *gather;			/* the last stored bytes, not yet written */
 	size_t		gather_size;
 	size_t		gathered;
-	TempCompressUsage unwritten;	/* the counts for those */
+	TempCompressUsage *unwritten;	/* the counts for those; NULL if idle */
 
 	TempCompressSpill *spill;
 	dlist_node	node;			/* in its writers, if we have a buffer */
-	int64		share;
 	TempCompressStream *stream;
 	const TempCompressStorage *storage;
 	void	   *owner;
+	int			share;
 	bool		failed;			/* has a record been left incomplete? */
 };
 
@@ -118,6 +118,9 @@ writer_free_buffers(TempCompressWriter *writer)
 		pfree(writer->tail);
 	if (writer->gather != NULL)
 		pfree(writer->gather);
+	if (writer->unwritten != NULL)
+		pfree(writer->unwritten);
+	writer->unwritten = NULL;
 	writer->cursor->next = writer->tail = writer->gather = NULL;
 	writer->cursor->room = writer->frame_len = 0;
 	writer->tail_size = writer->tail_space = writer->gather_size = 0;
@@ -176,8 +179,8 @@ static void
 writer_report(TempCompressWriter *writer)
 {
 	for (int i = 0; writer->storage->count && i < NUM_TEMP_METHODS; i++)
-		writer->storage->count(writer->owner, writer->unwritten.methods[i].raw_bytes);
-	tempcompress_usage_report(&writer->unwritten);
+		writer->storage->count(writer->owner, writer->unwritten->methods[i].raw_bytes);
+	tempcompress_usage_report(writer->unwritten);
 }
 
 /*
@@ -231,6 +234,10 @@ writer_store(TempCompressWriter *writer, const char *data, size_t len, bool more
 	writer_check(writer);
 	writer->failed = true;
 
+	/* This would triple the size of a writer, and there can be very many. */
+	if (writer->unwritten == NULL)
+		writer->unwritten = MemoryContextAllocZero(writer->spill->context, sizeof(TempCompressUsage));
+
 	tempcompress_spill_check_access(writer->spill);
 	if (writer->spill->method == TEMP_COMPRESSION_NONE)
 		tempcompress_usage_reason(TEMPCOMPRESS_REASON_WITHHELD);
@@ -280,7 +287,7 @@ writer_store(TempCompressWriter *writer, const char *data, size_t len, bool more
 		if (writer->gathered > 0)
 			memcpy(frame - writer->gathered, writer->gather, writer->gathered);
 		writer_output(writer, frame - writer->gathered, writer->gathered + stored_len - keep);
-		tempcompress_usage_note(&writer->unwritten, frame, 0, stored_len - keep);
+		tempcompress_usage_note(writer->unwritten, frame, 0, stored_len - keep);
 		writer_report(writer);
 	}
 	if (keep > 0)
@@ -288,7 +295,7 @@ writer_store(TempCompressWriter *writer, const char *data, size_t len, bool more
 		memcpy(writer->gather + writer->gathered, frame + stored_len - keep, keep);
 		writer->gathered += keep;
 		tempcompress_spill_reserve(writer->spill, keep);
-		tempcompress_usage_note(&writer->unwritten, frame, stored_len - keep, stored_len);
+		tempcompress_usage_note(writer->unwritten, frame, stored_len - keep, stored_len);
 	}
 
 	stream->end.pos += len;

@@ -24,6 +24,8 @@ typedef enum DataKind
 {
 	DATA_ROWS,					/* planes win */
 	DATA_REPEATS,				/* the codec alone wins, beyond the header */
+	DATA_DIGITS,				/* planes need no codec */
+	DATA_SAME_DIGITS,			/* they are as large, but the codec alone wins */
 	DATA_NOISE,					/* nothing helps */
 } DataKind;
 
@@ -43,10 +45,14 @@ make_data(pg_prng_state *prng, DataKind kind, char *data)
 	if (kind == DATA_NOISE)
 		return;
 
+	for (int i = 0; kind != DATA_REPEATS && i < FRAME_SIZE; i++)
+		data[i] = '0' + (data[i] & 7);
+
 	memcpy(values, data, sizeof(values));
 	for (int pos = 0; pos < FRAME_SIZE; pos += row_len)
 	{
-		memcpy(data + pos, values[pg_prng_uint32(prng) % 4], row_len);
+		if (kind != DATA_DIGITS)
+			memcpy(data + pos, values[pg_prng_uint32(prng) % 4], row_len);
 		memcpy(data + pos, &row_len, sizeof(row_len));
 	}
 }
@@ -108,6 +114,12 @@ check_encoder(pg_prng_state *prng, TempCompression method)
 	/* When the data changes, it soon does no worse than the codec alone. */
 	encode_frames(prng, spill, method, DATA_REPEATS, 5, &nskipped);
 	EXPECT(encode_frames(prng, spill, method, DATA_REPEATS, 50, &nskipped) < 1.02);
+
+	/* So it does when the change makes no difference to the planes. */
+	tempcompress_spill_relearn(spill);
+	encode_frames(prng, spill, method, DATA_DIGITS, 5, &nskipped);
+	encode_frames(prng, spill, method, DATA_SAME_DIGITS, 16, &nskipped);
+	EXPECT(encode_frames(prng, spill, method, DATA_SAME_DIGITS, 50, &nskipped) < 1.02);
 
 	/* It mostly stops trying with noise, but notices when that ends. */
 	EXPECT(encode_frames(prng, spill, method, DATA_NOISE, 200, &nskipped) == 1);

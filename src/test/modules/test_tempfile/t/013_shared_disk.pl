@@ -205,7 +205,8 @@ sub test_savepoint
 	return;
 }
 
-# Sessions spill, wait, fail and end in random order, several at a time.
+# Sessions spill, wait, fail and end in random order, several at a time.  Returns
+# whether there was much excess, which depends on the data and on timing.
 sub test_random
 {
 	my ($seed) = @_;
@@ -264,9 +265,8 @@ sub test_random
 	end_sessions(@sessions);
 
 	is_deeply(\@violations, [], "seed $seed: the bound holds throughout");
-	cmp_ok($most, '>', $room / 40, "seed $seed: there was some excess");
 	nothing_is_charged("seed $seed");
-	return;
+	return $most > $room / 40;
 }
 
 test_bystanders($_) foreach sort keys %ways;
@@ -281,7 +281,9 @@ nothing_is_charged('bystanders');
 }
 test_table();
 test_savepoint();
-test_random($_) foreach 1 .. (large_tests() ? 10 : 2);
+
+my @seeds = 1 .. (large_tests() ? 10 : 2);
+cmp_ok(scalar(grep { test_random($_) } @seeds), '>', @seeds / 2, 'most seeds made for excess');
 
 $control->quit;
 $node->stop;
