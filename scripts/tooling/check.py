@@ -14,6 +14,7 @@ from typing import NamedTuple
 from tooling import autoconf, coverage, linters, mingw, round_trip, source, suites, variants
 from tooling.build import PACKAGES_WITH_TAP, Build, Settings
 from tooling.errors import UserError
+from tooling.interrupt import check as check_for_interrupt
 from tooling.layout import CHECK_BUILDDIR, PROJECT
 from tooling.packages import ensure_packages
 from tooling.process import run
@@ -175,6 +176,7 @@ def run_parts(parts: Sequence[Part], session: Session) -> int:
         try:
             part.run(session)
         except (UserError, OSError) as error:
+            check_for_interrupt()  # An error in clean-up can have taken its place.
             sys.stdout.flush()
             print(f"{part.name}: {error}", file=sys.stderr)
             verdict = "FAILED"

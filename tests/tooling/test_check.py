@@ -1,12 +1,14 @@
 """How scripts/check chooses its parts and reports on them."""
 
 import re
+import signal
 import subprocess
 
 import pytest
 
 from fake_project import BUFFILE, MODULE, TRAILER, commit, edit, git, write
-from tooling.check import Session, select_parts
+from tooling import interrupt
+from tooling.check import Part, Session, run_parts, select_parts
 from tooling.coverage import judge
 from tooling.errors import UserError
 
@@ -119,3 +121,12 @@ def test_coverage_counts_only_lines_that_the_series_adds(tmp_path, capfd):
     judge(["src/a.c"], old, new, pg)
     with pytest.raises(UserError, match="no new line"):
         judge(["src/a.c"], new, new, pg)
+
+
+def test_an_interruption_ends_the_run_even_if_clean_up_fails(monkeypatch):
+    def interrupted(_session):
+        monkeypatch.setattr(interrupt, "_pending", signal.SIGTERM)
+        raise UserError("chown failed")
+
+    with pytest.raises(interrupt.Interrupted):
+        run_parts([Part("first", "", interrupted), Part("second", "", pytest.fail)], None)
