@@ -30,7 +30,7 @@ _CHANGELOG_ENTRY = """\
 
 """
 # Debian's rules run make serially, and name clang by a full path, which would bypass ccache.
-# A failure is put off until the cache has been saved.
+# A failure is put off until the cache has been saved.  tini reaps the servers that tests kill.
 _BUILD = """
 cd /build
 dpkg-source --extract ./*.dsc tree
@@ -38,8 +38,8 @@ chown -R nobody /build /ccache
 cd tree
 export HOME=/build PATH=/usr/lib/ccache:$PATH CCACHE_DIR=/ccache
 export MAKEFLAGS="-j$(nproc) CLANG=$(ls -v /usr/lib/ccache/clang-[0-9]* | tail -n 1)"
-setpriv --reuid=nobody --regid=nogroup --clear-groups dpkg-buildpackage --build=binary --no-sign ||
-    touch /failed
+tini -s -- setpriv --reuid=nobody --regid=nogroup --clear-groups \
+    dpkg-buildpackage --build=binary --no-sign || touch /failed
 """
 
 
@@ -111,7 +111,7 @@ def _build(release: str, sources: Mapping[str, str], needed: list[str], director
     chroot.run_job(
         release,
         sources,
-        [*needed, "ccache", "fakeroot", "netbase"],
+        [*needed, "ccache", "fakeroot", "netbase", "tini"],
         chroot.copy_in(directory, "/build"),
         chroot.copy_in(ccache, "/ccache"),
         # mmdebstrap 1.3 gives every terminal to user 5, and psql's tests need one.
