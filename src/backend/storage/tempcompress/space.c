@@ -37,7 +37,7 @@
 #define RAW_SHARE		(1.0 / 8)
 
 /* They may use the fast codec until the excess has this: a sixth, and a margin. */
-#define EXCESS_SHARE	0.16
+#define EXCESS_SHARE	0.15
 
 /* Below this share, it is not worth a trial to be charged less. */
 #define TRIAL_SHARE		(1.0 / 64)

@@ -131,7 +131,7 @@ sub test_worker_files
 test_location();
 
 # The number of times that each kind is tried, for each method and workload
-my $rounds = large_tests() ? int(120 / @methods) : 3;
+my $rounds = large_tests() ? int(132 / @methods) : 3;
 
 foreach my $workload (@workloads)
 {

@@ -357,7 +357,9 @@ foreach my $round (1 .. (large_tests() ? 12 : 1))
 	}
 }
 cmp_ok($limited, '>', $cases / 2, 'most of the limits stop uncompressed files');
-test_messages("SET temp_file_limit = '3MB'", 'limit');
+
+generate_table(5 * $megabyte, 'random', 'random');
+test_messages("SET temp_file_limit = '4MB'", 'limit');
 
 # A merge frees its input a frame at a time, so needs a few frames to spare.
 generate_table(2 * $megabyte * max(1, $block / 8192), 'hex', 'hex');
