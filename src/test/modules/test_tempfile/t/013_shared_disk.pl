@@ -62,7 +62,9 @@ $control->query_safe('SELECT pg_advisory_lock(1)');
 
 # Ways to hold the files of a query, whose rows take the place of %s
 my $sort = '(SELECT * FROM %s ORDER BY id + 0 OFFSET 0) s';
-my $parallel = 'SET max_parallel_workers_per_gather = 2;';
+
+# With so little memory, all processes spill, however the rows are dealt out.
+my $parallel = 'SET max_parallel_workers_per_gather = 2; SET work_mem = 128;';
 my %ways = (
 	'finished cursor' => "BEGIN; DECLARE c NO SCROLL CURSOR FOR SELECT * FROM $sort; MOVE ALL c",
 	'stored result' => 'BEGIN; DECLARE c CURSOR FOR SELECT v, count(*) OVER () FROM %s; MOVE c',
