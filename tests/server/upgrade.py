@@ -79,6 +79,8 @@ _MENTION = f"""
 CREATE EXTENSION tempcompress;
 CREATE FUNCTION counts() RETURNS void LANGUAGE plpgsql AS 'BEGIN PERFORM tempcompress_stats(); END';
 CREATE FUNCTION loads() RETURNS void LANGUAGE sql AS $$LOAD '$libdir/tempcompress'$$;
+CREATE FUNCTION links() RETURNS void LANGUAGE sql
+    AS $$CREATE FUNCTION linked() RETURNS void LANGUAGE c AS '$libdir/tempcompress'$$;
 CREATE MATERIALIZED VIEW shown AS SELECT current_setting('{SETTING}');
 CREATE TABLE log (method text DEFAULT current_setting('{SETTING}'),
     CONSTRAINT checked CHECK (method = current_setting('{SETTING}')));
@@ -216,6 +218,7 @@ def test_going_back_names_what_remains(patched: Path) -> None:
         for item in (
             "function public.counts()",
             "function public.loads()",
+            "function public.links()",
             "materialized view public.shown",
             "default value for column method of table public.log",
             "constraint checked on table public.log",
