@@ -119,6 +119,7 @@ typedef struct TempCompressStorage
 	/* Optional: the last write added this much data, before compression. */
 	void		(*count) (void *owner, int64 raw_bytes);
 
+	bool		interleaved;	/* do streams share a file? */
 	bool		unlimited;		/* does temp_file_limit not apply? */
 } TempCompressStorage;
 

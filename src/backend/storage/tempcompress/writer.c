@@ -136,11 +136,15 @@ writer_tail_len(TempCompressWriter *writer)
  * What completes under some temp_file_limit without compression is to do so with
  * it.  An ordinary BufFile writes a block only when the next one begins.  So
  * unless we have saved a block by now, we must not write any data sooner.
+ *
+ * Without a limit that is a waste of memory.  But where the order of writes
+ * decides the size of a file, setting a limit must not change it.
  */
 static bool
 writer_must_lag(TempCompressWriter *writer)
 {
-	return temp_file_limit >= 0 && writer->stream->end.pos - writer->stream->end.offset < BLCKSZ;
+	return (temp_file_limit >= 0 || writer->storage->interleaved) &&
+		writer->stream->end.pos - writer->stream->end.offset < BLCKSZ;
 }
 
 static void

@@ -369,6 +369,7 @@ static const TempCompressStorage storage = {
 	.locate = storage_locate,
 	.prefetch = storage_prefetch,
 	.count = storage_count,
+	.interleaved = true,
 };
 
 CompressedTape *

@@ -314,6 +314,25 @@ sub test_peak
 	return;
 }
 
+# That takes the tapes to be laid out alike with a limit and without.  They are
+# most apt to differ if their data does not shrink.
+sub test_peak_of_tapes
+{
+	my ($name, $method) = @_;
+	my $peaks = sub {
+		my $explain = $paths{$name} =~ s/SELECT/EXPLAIN ANALYZE SELECT/r;
+		my $output = attempt($method, join ';', "SET max_parallel_workers = 0; SET temp_file_limit = $_[0]",
+			map { "SET work_mem = $_; $explain" } 64, 100, 128, 200, 256, 400);
+
+		return join ' ', $output =~ /^Peak Temp Space: (\d+) kB/mg;
+	};
+	my $unlimited = $peaks->(-1);
+
+	like($unlimited, qr/^\d+( \d+){5}$/, "$name, $method: spills");
+	is($peaks->(1000000), $unlimited, "$name, $method: a limit leaves the peak alone");
+	return;
+}
+
 # It covers all of the statement, and nothing that went before.
 sub test_peak_bounds
 {
@@ -370,6 +389,10 @@ test_peak_bounds();
 
 generate_table(2 * $megabyte, 'random', 'random');
 test_noise($_, $paths{$_}) foreach sort keys %paths;
+foreach my $method (compression_methods())
+{
+	test_peak_of_tapes($_, $method) foreach 'sort', 'hash aggregation';
+}
 
 test_short_matches();
 
