@@ -21,8 +21,9 @@ SELECT NOT :'dry_run'::bool AS acts, NOT pg_is_in_recovery() AS is_primary,
         UNION SELECT classid, objid FROM pg_depend JOIN own ON (refclassid, refobjid) = (class, id)
         WHERE deptype IN ('e', 'i')
     ), names (pattern) AS (
-        SELECT concat('\m(((load|extension|\w+_libraries)\M[^;]*|as\s+''\S*)\mtempcompress',
-                      string_agg('|' || name, ''), ')\M')
+        -- The library, where it is loaded or linked to, and the extension's objects
+        SELECT concat('(\m(load|extension|\w+_libraries)\M[^;]*\mtempcompress|(/|\mas\s*e?''+)tempcompress',
+                      string_agg('|\m' || name, ''), ')\M')
         FROM own, pg_identify_object_as_address(class, id, 0), unnest(object_names[2:]) name
         WHERE type IN ('function', 'view')
     ), objects (class, id, content) AS (

@@ -119,7 +119,7 @@ typedef struct TempCompressStorage
 	/* Optional: the last write added this much data, before compression. */
 	void		(*count) (void *owner, int64 raw_bytes);
 
-	bool		interleaved;	/* do streams share a file? */
+	bool		interleaved;	/* in one file?  See writer_must_lag(). */
 	bool		unlimited;		/* does temp_file_limit not apply? */
 } TempCompressStorage;
 

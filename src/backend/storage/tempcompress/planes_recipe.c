@@ -24,8 +24,8 @@
 #include "storage/tempcompress_planes.h"
 
 /*
- * Frames until drift, or else age, brings a new search.  One costs as much as
- * four or five frames encoded without planes.
+ * Frames before drift can cause a new search, and before age does.  A search
+ * costs as much as four or five frames encoded without planes.
  */
 #define MIN_RECIPE_LIFE		32
 #define MAX_RECIPE_LIFE		512

@@ -137,8 +137,8 @@ writer_tail_len(TempCompressWriter *writer)
  * it.  An ordinary BufFile writes a block only when the next one begins.  So
  * unless we have saved a block by now, we must not write any data sooner.
  *
- * Without a limit that is a waste of memory.  But where the order of writes
- * decides the size of a file, setting a limit must not change it.
+ * Without a limit, lagging only costs memory.  Tapes, being few, lag anyway: the
+ * size of their file depends on the order of writes, which a limit is not to change.
  */
 static bool
 writer_must_lag(TempCompressWriter *writer)

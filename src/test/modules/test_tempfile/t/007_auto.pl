@@ -314,8 +314,8 @@ sub test_peak
 	return;
 }
 
-# That takes the tapes to be laid out alike with a limit and without.  They are
-# most apt to differ if their data does not shrink.
+# For that, tapes must be laid out alike with a limit and without, even if their
+# data does not shrink.  "auto" is left out, as it reacts to timing.
 sub test_peak_of_tapes
 {
 	my ($name, $method) = @_;
