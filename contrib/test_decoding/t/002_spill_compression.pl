@@ -32,6 +32,7 @@ my @methods = split /\n/, sql(
 
 sql('CREATE TABLE items (id int, body text)');
 my $writer = $node->background_psql('postgres');
+$writer->set_query_timer_restart();
 
 sub insert
 {

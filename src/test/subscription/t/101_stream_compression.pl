@@ -47,6 +47,7 @@ $subscriber->safe_psql('postgres',
 	  . " dbname=postgres' PUBLICATION pub "
 	  . 'WITH (streaming = on, two_phase, copy_data = off)');
 my $writer = $publisher->background_psql('postgres');
+$writer->set_query_timer_restart();
 my $last_id = 0;
 
 # With larger blocks, it takes more rows before anything is written.

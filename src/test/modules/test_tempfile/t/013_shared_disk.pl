@@ -58,6 +58,7 @@ $node->safe_psql(
 
 # This one keeps the others waiting.
 my $control = $node->background_psql('postgres');
+$control->set_query_timer_restart();
 $control->query_safe('SELECT pg_advisory_lock(1)');
 
 # Ways to hold the files of a query, whose rows take the place of %s
