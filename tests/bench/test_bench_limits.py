@@ -77,6 +77,8 @@ def test_the_small_cache_evicts_what_came_in_first(work_dir, tmp_path):
 
     seen = subprocess.check_output([*small.launcher(), "cat", "/proc/meminfo"], text=True)
     assert "MemAvailable: 8192 kB" in " ".join(seen.split())
+    seen = subprocess.check_output([*small.launcher(), "cat", "/proc/vmstat"], text=True)
+    assert seen == f"nr_dirty_background_threshold {8 * MIB // os.sysconf('SC_PAGE_SIZE') // 10}\n"
 
 
 def test_the_neighbour_writes_only_during_its_period(tmp_path, monkeypatch):

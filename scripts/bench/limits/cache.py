@@ -20,6 +20,7 @@ from tooling.unprivileged import server_user
 _CHUNK = 2 * 2**20
 _PAUSE_SECONDS = 0.02
 _MAX_CPU_SHARE = 0.1
+_BACKGROUND_SHARE = 0.1  # Linux's default vm.dirty_background_ratio
 _CACHESTAT = 451
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -44,14 +45,20 @@ class SmallCache:
             cached_bytes(file.fileno(), 0, 0)  # Fail early on a kernel that lacks it.
         self._meminfo.chmod(0o644)
         self._write_meminfo()
+        self._vmstat = scratch / "vmstat"
+        pages = int(_BACKGROUND_SHARE * size / os.sysconf("SC_PAGE_SIZE"))
+        with self._vmstat.open("x") as vmstat:
+            print("nr_dirty_background_threshold", pages, file=vmstat)
+        self._vmstat.chmod(0o644)
 
     def launcher(self) -> list[str]:
         """A command prefix that shows the server this much memory, and changes to its user."""
         user = server_user()
         assert user
-        script = 'mount --bind "$0" /proc/meminfo && exec setpriv --clear-groups "$@"'
+        script = 'mount --bind "$0/meminfo" /proc/meminfo && mount --bind "$0/vmstat" /proc/vmstat'
+        script += ' && exec setpriv --clear-groups "$@"'
         identity = (f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}")
-        return ["unshare", "--mount", "sh", "-c", script, str(self._meminfo), *identity]
+        return ["unshare", "--mount", "sh", "-c", script, str(self._vmstat.parent), *identity]
 
     def _write_meminfo(self) -> None:
         """The page cache counts as available, so that figure stays the same while it fills."""
